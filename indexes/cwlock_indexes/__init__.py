@@ -1,0 +1,1 @@
+"""The data that cwlock ships: GPUs, CUDA releases, indexes, rules and scanned wheels."""

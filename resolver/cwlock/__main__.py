@@ -1,0 +1,3 @@
+from cwlock.cli.main import run
+
+run()

@@ -1,0 +1,1 @@
+"""From the bytes of a wheel to facts about its GPU code."""

@@ -1,0 +1,62 @@
+"""Reading a stream of chunks forwards, holding one chunk at a time."""
+
+from collections.abc import Iterable, Iterator
+
+from cwlock.errors import MalformedError
+
+
+class Cursor:
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks = iter(chunks)
+        self._buffer = b""
+        self._at = 0
+        self._passed = 0
+
+    @property
+    def position(self) -> int:
+        return self._passed + self._at
+
+    def _refill(self) -> bool:
+        chunk = next(self._chunks, None)
+        if chunk is None:
+            return False
+        self._passed += self._at
+        self._buffer = self._buffer[self._at :] + chunk
+        self._at = 0
+        return True
+
+    def peek(self, count: int) -> bytes:
+        """The next bytes, or fewer at the end."""
+        while len(self._buffer) - self._at < count and self._refill():
+            pass
+        return self._buffer[self._at : self._at + count]
+
+    def pieces(self, count: int) -> Iterator[memoryview]:
+        """Pass over exactly `count` bytes, without copying them."""
+        while count > 0:
+            if self._at == len(self._buffer) and not self._refill():
+                raise MalformedError("it ends too early")
+            start = self._at
+            self._at = min(start + count, len(self._buffer))
+            count -= self._at - start
+            yield memoryview(self._buffer)[start : self._at]
+
+    def skip(self, count: int) -> None:
+        for _ in self.pieces(count):
+            pass
+
+    def find(self, needle: bytes) -> bool:
+        """Move to the next occurrence, or to the end."""
+        while (found := self._buffer.find(needle, self._at)) < 0:
+            # Joining the tail to the next chunk copies that chunk, so keep it only when needed.
+            start = max(self._at, len(self._buffer) - len(needle) + 1)
+            tail = self._buffer.find(needle[:1], start)
+            self._at = tail if tail >= 0 else len(self._buffer)
+            if not self._refill():
+                return False
+        self._at = found
+        return True
+
+    def drain(self) -> None:
+        for _ in self._chunks:
+            pass

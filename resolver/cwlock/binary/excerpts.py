@@ -1,0 +1,47 @@
+"""Keeping chosen spans of a file as it streams past, to read them afterwards."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from cwlock.target.cuda import Dotted
+
+
+class Linkage(NamedTuple):
+    """What a native file asks of the dynamic loader."""
+
+    needs: tuple[str, ...] = ()
+    torch_abi: str = ""
+    cxx11: bool | None = None
+    glibc: Dotted | None = None
+
+
+class Excerpts:
+    def __init__(self, spans: Iterable[tuple[int, int]]) -> None:
+        """`spans` are (start, end) pairs, which may overlap."""
+        merged: list[list[int]] = []
+        for start, end in sorted(spans):
+            if merged and start <= merged[-1][1]:
+                merged[-1][1] = max(merged[-1][1], end)
+            else:
+                merged.append([start, end])
+        self._spans = [(start, end, bytearray()) for start, end in merged]
+
+    def tap(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        position = 0
+        for chunk in chunks:
+            for start, end, kept in self._spans:
+                if start < position + len(chunk) and position < end:
+                    kept += memoryview(chunk)[max(start - position, 0) : end - position]
+            position += len(chunk)
+            yield chunk
+
+    def at(self, offset: int, size: int) -> memoryview:
+        """As much of this span as was kept."""
+        for start, _, kept in self._spans:
+            if start <= offset < start + len(kept):
+                return memoryview(kept)[offset - start : offset - start + size]
+        return memoryview(b"")
+
+
+def string_at(table: memoryview, offset: int, limit: int = 256) -> bytes:
+    return bytes(table[offset : offset + limit]).partition(b"\0")[0]

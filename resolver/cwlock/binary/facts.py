@@ -1,0 +1,135 @@
+"""What a wheel holds. Facts do not depend on a target."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from cwlock.target.cuda import Dotted
+
+# Raise it when the scanner learns something that stored facts lack.
+FACTS_FORMAT = 1
+
+
+class Image(NamedTuple):
+    """One entry of a fatbin: machine code or PTX, for an SM with an optional a or f."""
+
+    is_ptx: bool
+    sm: int
+    suffix: str
+
+    @classmethod
+    def parse(cls, text: str) -> "Image":
+        kind, _, rest = text.partition("_")
+        digits = rest.rstrip("af")
+        return cls(kind == "compute", int(digits), rest[len(digits) :])
+
+    def __str__(self) -> str:
+        return f"{'compute' if self.is_ptx else 'sm'}_{self.sm}{self.suffix}"
+
+
+class Group(NamedTuple):
+    """`count` fatbin containers that are alike. The driver picks one image from each."""
+
+    images: tuple[Image, ...]
+    ptx_isa: Dotted | None
+    zstd: bool
+    containers: int
+
+
+class Library(NamedTuple):
+    """A native file that holds GPU code, or links CUDA or torch.
+
+    `torch_abi` is "c++", "stable" or empty. `cxx11` is the std::string ABI of its torch symbols.
+    """
+
+    path: str
+    groups: tuple[Group, ...] = ()
+    needs: tuple[str, ...] = ()
+    torch_abi: str = ""
+    cxx11: bool | None = None
+    glibc: Dotted | None = None
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def is_vendored(self) -> bool:
+        return ".libs/" in self.path
+
+
+class Facts(NamedTuple):
+    """`cuda` and `torch` are what the wheel says it was built with; `cuda` may be "cpu".
+
+    `compilers` names each bundled ptxas and its release. `partial` marks a scan that stopped
+    early: such facts can reject a wheel, and never accept one.
+    """
+
+    libraries: tuple[Library, ...] = ()
+    cuda: str = ""
+    torch: str = ""
+    compilers: tuple[tuple[str, Dotted], ...] = ()
+    partial: bool = False
+
+    @property
+    def has_kernels(self) -> bool:
+        return any(library.groups for library in self.libraries)
+
+    def to_json(self) -> dict[str, Any]:
+        return _without_blanks(
+            {
+                "cuda": self.cuda,
+                "torch": self.torch,
+                "compilers": {name: str(release) for name, release in self.compilers},
+                "partial": self.partial or None,
+                "libraries": {lib.path: _library_to_json(lib) for lib in self.libraries},
+            }
+        )
+
+    @classmethod
+    def from_json(cls, row: Mapping[str, Any]) -> "Facts":
+        return cls(
+            tuple(_library_from_json(*item) for item in row.get("libraries", {}).items()),
+            row.get("cuda", ""),
+            row.get("torch", ""),
+            tuple((name, Dotted.parse(text)) for name, text in row.get("compilers", {}).items()),
+            row.get("partial", False),
+        )
+
+
+def _without_blanks(row: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in row.items() if value or value is False}
+
+
+def _library_to_json(library: Library) -> dict[str, Any]:
+    groups = {}
+    for group in library.groups:
+        words = [str(image) for image in group.images]
+        words += [f"isa={group.ptx_isa}"] if group.ptx_isa else []
+        words += ["zstd"] if group.zstd else []
+        groups[" ".join(words)] = group.containers
+    return _without_blanks(
+        {
+            "groups": groups,
+            "needs": " ".join(library.needs),
+            "abi": library.torch_abi,
+            "cxx11": library.cxx11,
+            "glibc": library.glibc and str(library.glibc),
+        }
+    )
+
+
+def _library_from_json(path: str, row: Mapping[str, Any]) -> Library:
+    groups = []
+    for text, count in row.get("groups", {}).items():
+        words = text.split()
+        images = tuple(Image.parse(word) for word in words if "_" in word)
+        isa = next((Dotted.parse(word[4:]) for word in words if word.startswith("isa=")), None)
+        groups.append(Group(images, isa, "zstd" in words, count))
+    return Library(
+        path,
+        tuple(groups),
+        tuple(row.get("needs", "").split()),
+        row.get("abi", ""),
+        row.get("cxx11"),
+        Dotted.parse(row["glibc"]) if "glibc" in row else None,
+    )

@@ -1,0 +1,68 @@
+"""Finding fatbin containers in a stream. Only headers are read; no payload is unpacked."""
+
+import struct
+from collections.abc import Iterator
+
+from cwlock.binary.cursor import Cursor
+from cwlock.binary.facts import Group, Image
+from cwlock.errors import MalformedError
+from cwlock.target.cuda import Dotted
+
+# The magic number, format 1, and a header of 16 bytes.
+MAGIC = struct.pack("<IHH", 0xBA55ED50, 1, 16)
+MAX_ENTRIES = 100_000
+
+_CONTAINER = struct.Struct("<8xQ")
+# Kind, header size, payload size, minor and major version, architecture, flags.
+_ENTRY = struct.Struct("<H2xIQ8xHHI8xQ")
+_PTX, _MACHINE_CODE = 1, 2
+_ARCH_ONLY, _FAMILY, _ZSTD = 0x100000, 0x200000, 0x8000
+
+
+def containers(cursor: Cursor, file_size: int) -> Iterator[Group]:
+    """Each container that holds machine code or PTX."""
+    while cursor.find(MAGIC):
+        head = cursor.peek(_CONTAINER.size + _ENTRY.size)
+        if not _starts_container(head):
+            cursor.skip(len(MAGIC))
+            continue
+        cursor.skip(_CONTAINER.size)
+        (size,) = _CONTAINER.unpack_from(head)
+        if size > file_size - cursor.position:
+            raise MalformedError("a fatbin claims to be larger than the file that holds it")
+        group = _read_entries(cursor, size)
+        if group.images:
+            yield group
+
+
+def _starts_container(head: bytes) -> bool:
+    """Code that writes or checks fatbins holds the magic number too, with no entry after it."""
+    if len(head) < _CONTAINER.size + _ENTRY.size:
+        return False
+    kind, header_size, _, _, _, sm, _ = _ENTRY.unpack_from(head, _CONTAINER.size)
+    return bool(0 < kind <= 0x400 and _ENTRY.size <= header_size < 0x10000 and 10 <= sm < 1000)
+
+
+def _read_entries(cursor: Cursor, remaining: int) -> Group:
+    images = set()
+    isa = None
+    zstd = False
+    for _ in range(MAX_ENTRIES):
+        if remaining < _ENTRY.size:
+            return Group(tuple(sorted(images)), isa, zstd, 1)
+        header = cursor.peek(_ENTRY.size).ljust(_ENTRY.size, b"\0")
+        kind, header_size, payload_size, minor, major, sm, flags = _ENTRY.unpack(header)
+        size = header_size + payload_size
+        if header_size < _ENTRY.size or size > remaining:
+            raise MalformedError("a fatbin entry does not fit its container")
+        if kind in (_PTX, _MACHINE_CODE):
+            if sm >= 1000 or max(major, minor) >= 1000:
+                raise MalformedError("a fatbin entry names an impossible architecture")
+            suffix = "a" if flags & _ARCH_ONLY else "f" if flags & _FAMILY else ""
+            images.add(Image(kind == _PTX, sm, suffix))
+            zstd = zstd or bool(flags & _ZSTD)
+        if kind == _PTX:
+            isa = max(isa or Dotted(0, 0), Dotted(major, minor))
+        cursor.skip(size)
+        remaining -= size
+    raise MalformedError(f"a fatbin has more than {MAX_ENTRIES:,} entries")

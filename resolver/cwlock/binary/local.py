@@ -1,0 +1,50 @@
+"""Wheels and installed files on this machine's disk."""
+
+import os
+import threading
+import weakref
+from collections.abc import Generator, Iterable
+from typing import IO
+
+from cwlock.binary.facts import Facts
+from cwlock.binary.library import FactsBuilder, is_build_record
+
+_CHUNK = 1 << 20
+
+
+class FileBlob:
+    """Takes over an open file."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+        self._lock = threading.Lock()
+        self.size = file.seek(0, os.SEEK_END)
+        weakref.finalize(self, file.close)
+
+    def read(self, start: int, end: int) -> bytes:
+        with self._lock:
+            self._file.seek(start)
+            return self._file.read(end - start)
+
+    def stream(self) -> Generator[bytes]:
+        for start in range(0, self.size, _CHUNK):
+            yield self.read(start, start + _CHUNK)
+
+
+def scan_files(root: str, paths: Iterable[str]) -> Facts:
+    """The facts of an installed package. Nothing is imported or run."""
+    builder = FactsBuilder()
+    for path in paths:
+        full = os.path.join(root, path)
+        if path.endswith((".py", ".pyc", ".pyi", ".h")) and not is_build_record(path):
+            continue
+        if os.path.isfile(full):
+            with open(full, "rb") as file:
+                builder.add(path, os.path.getsize(full), _chunks(file))
+    return builder.facts()
+
+
+def _chunks(file: IO[bytes]) -> Generator[bytes]:
+    yield file.read(4096)
+    while chunk := file.read(_CHUNK):
+        yield chunk

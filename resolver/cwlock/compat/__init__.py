@@ -1,0 +1,1 @@
+"""From facts and a target to verdicts and findings. Nothing here does I/O."""

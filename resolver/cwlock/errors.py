@@ -1,0 +1,30 @@
+"""The failures that cwlock reports, each with its exit status."""
+
+
+class CwlockError(Exception):
+    """A failure with a cause and a next step. The command line renders it in one place."""
+
+    status = 2
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+
+class InputError(CwlockError):
+    """Bad usage, or a file of the user's that cannot be read or written."""
+
+
+class MalformedError(CwlockError):
+    """An archive or a binary is damaged, or past a stated limit."""
+
+
+class FetchError(CwlockError):
+    """An index or the network failed. It never means that a package does not exist."""
+
+    status = 3
+
+
+class OfflineError(FetchError):
+    """Something is needed that the cache does not hold."""

@@ -1,0 +1,1 @@
+"""Everything that reaches an index, a file server or the cache."""

@@ -1,0 +1,90 @@
+"""What the user asked for. Requirements stay text here; `solve` parses them."""
+
+from typing import Any, Literal, NamedTuple
+
+
+class Line(NamedTuple):
+    """One requirement, and where it was written.
+
+    `text` is PEP 508, so a URL has the form `name @ url`. `path` replaces the URL for a local
+    wheel, sdist or folder, relative to the project's folder. `name` is normalised. It is empty
+    only for a URL or path that does not tell it; `text` is then `@ url`, or empty for a path,
+    with any extras before and any marker after. `index` names the index that the package is bound
+    to, and `hashes` are the sha256 digests that its file may have.
+    """
+
+    name: str
+    text: str
+    origin: str
+    path: str = ""
+    editable: bool = False
+    index: str = ""
+    hashes: tuple[str, ...] = ()
+
+
+class IndexSetting(NamedTuple):
+    """An index of the user's. `url` may be a path, and may hold credentials.
+
+    A `default` index stands in for PyPI. An `explicit` one serves only packages bound to it.
+    """
+
+    kind: Literal["default", "extra", "explicit", "find-links"]
+    url: str
+    origin: str
+    name: str = ""
+
+
+class Invocation(NamedTuple):
+    """What was typed, as the lock records it. Paths are relative to the project's folder."""
+
+    requirements: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    stack: str = ""
+    constraint_files: tuple[str, ...] = ()
+    overrides: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
+    groups: tuple[str, ...] = ()
+    build: tuple[str, ...] = ()
+    no_build: tuple[str, ...] = ()
+    nightly: tuple[str, ...] = ()
+    run_setup: tuple[str, ...] = ()
+    no_rules: tuple[str, ...] = ()
+    exclude_newer: str = ""
+    indexes: tuple[str, ...] = ()
+    index_url: str = ""
+    extra_index_urls: tuple[str, ...] = ()
+    find_links: tuple[str, ...] = ()
+
+
+class Accepted(NamedTuple):
+    """A finding that the project has chosen to live with. No `package` means any."""
+
+    code: str
+    package: str
+    reason: str
+
+
+class Inputs(NamedTuple):
+    """An invocation with its files read and the project's settings merged in.
+
+    `options` is the invocation with the settings' lists and defaults added. `metadata` maps a
+    package to declarations of the form {"version": str, "requires-dist": [str]}, where an empty
+    version means any. `definitions` and `rules` hold the project's own rows for indexes.toml and
+    rules.toml. `described` says in a few words where the requirements came from.
+    """
+
+    options: Invocation
+    requirements: tuple[Line, ...]
+    constraints: tuple[Line, ...]
+    overrides: tuple[Line, ...]
+    indexes: tuple[IndexSetting, ...]
+    no_index: bool
+    bindings: dict[str, str]
+    metadata: dict[str, list[dict[str, Any]]]
+    definitions: dict[str, dict[str, Any]]
+    rules: tuple[dict[str, Any], ...]
+    accepted: tuple[Accepted, ...]
+    catalogues: tuple[str, ...]
+    requires_python: str
+    notices: tuple[str, ...]
+    described: str

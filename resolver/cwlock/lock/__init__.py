@@ -1,0 +1,1 @@
+"""The pylock: reading, writing, installing and exporting it."""

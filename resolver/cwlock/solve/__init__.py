@@ -1,0 +1,1 @@
+"""Choosing versions and files."""

@@ -1,0 +1,1 @@
+"""What a lock is made for: GPUs, CUDA release, driver, platform and Python."""

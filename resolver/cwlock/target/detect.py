@@ -1,0 +1,81 @@
+"""What this machine is."""
+
+import ctypes
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from typing import NamedTuple
+
+from cwlock.errors import InputError
+from cwlock.target import cuda, platforms
+from cwlock.target.cuda import Dotted
+
+# CUdevice_attribute values in cuda.h.
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
+
+
+class LocalGpus(NamedTuple):
+    sms: list[int]
+    driver: int
+
+
+def host_platform() -> platforms.Platform:
+    if sys.platform == "win32":
+        return platforms.WINDOWS
+    if sys.platform == "linux" and platform.machine() == "aarch64":
+        return platforms.LINUX_ARM
+    return platforms.LINUX_X86
+
+
+def host_glibc() -> Dotted | None:
+    try:
+        return Dotted.parse((os.confstr("CS_GNU_LIBC_VERSION") or "").split()[-1])
+    except (AttributeError, IndexError, OSError, ValueError):
+        return None
+
+
+def local_gpus() -> LocalGpus:
+    found = _ask_nvidia_smi() or _ask_driver()
+    if not found:
+        raise InputError(
+            "no NVIDIA GPU was found on this machine",
+            "name the one to plan for, as in `--gpu rtx-5090` or `--cuda 12.8 --sm 120`; "
+            "`cwlock gpus` lists them",
+        )
+    return found
+
+
+def _ask_nvidia_smi() -> LocalGpus | None:
+    program = shutil.which("nvidia-smi")
+    if not program:
+        return None
+    query = [program, "--query-gpu=compute_cap,driver_version", "--format=csv,noheader"]
+    try:
+        output = subprocess.run(query, capture_output=True, text=True, timeout=30).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    rows = re.findall(r"^\s*(\d+)\.(\d)\s*,\s*(\d+)", output, re.MULTILINE)
+    if not rows:
+        return None
+    return LocalGpus([int(major + minor) for major, minor, _ in rows], int(rows[0][2]))
+
+
+def _ask_driver() -> LocalGpus | None:
+    """Jetsons and some containers have the driver's library but no useful nvidia-smi."""
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return None
+    count, level, major, minor = (ctypes.c_int() for _ in range(4))
+    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count)) or not count.value:
+        return None
+    driver.cuDriverGetVersion(ctypes.byref(level))
+    sms = []
+    for device in range(count.value):
+        driver.cuDeviceGetAttribute(ctypes.byref(major), _CAPABILITY_MAJOR, device)
+        driver.cuDeviceGetAttribute(ctypes.byref(minor), _CAPABILITY_MINOR, device)
+        sms.append(major.value * 10 + minor.value)
+    return LocalGpus(sms, cuda.driver_for(Dotted(level.value // 1000, level.value % 1000 // 10)))
