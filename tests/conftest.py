@@ -1,0 +1,43 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from support.runner import Runner, isolated_environment
+from support.server import Server
+
+
+@pytest.fixture
+def server():
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture
+def other_server():
+    """A second host."""
+    with Server() as running:
+        yield running
+
+
+@pytest.fixture
+def cwlock(tmp_path, server):
+    """The command line, in an empty project whose every index is `server`."""
+    return Runner(tmp_path, isolated_environment(tmp_path, server.url))
+
+
+@pytest.fixture
+def real_pypi(request, tmp_path):
+    """The command line with this machine's own index settings, and an empty cache."""
+    marked = any(map(request.node.get_closest_marker, ("pypi", "heavy")))
+    assert marked, "a test that reads real PyPI must be marked pypi or heavy"
+    return Runner(tmp_path, dict(os.environ), timeout=3600)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Real index pages, wheel listings and field reports, kept beside the checkout."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("../shared/data is absent")
+    return folder

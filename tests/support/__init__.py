@@ -1,0 +1,1 @@
+"""What the tests share: tiny real wheels, and loopback indexes that serve them."""
