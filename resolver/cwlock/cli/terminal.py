@@ -1,0 +1,69 @@
+"""Plain and coloured text for a terminal, or for a log."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from typing import TextIO
+
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_STYLES = {
+    **dict.fromkeys(("error", "missing"), "1;31"),
+    **dict.fromkeys(("warning", "jit", "unknown", "build"), "33"),
+    **dict.fromkeys(("note", "none"), "2"),
+    "native": "32",
+    "heading": "1",
+}
+
+
+def printable(text: str) -> str:
+    """Text from an index or a file, with anything that would steer the terminal spelled out."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def paint(text: str, style: str, stream: TextIO | None = None) -> str:
+    coloured = (stream or sys.stdout).isatty() and not os.environ.get("NO_COLOR")
+    return f"\x1b[{_STYLES[style]}m{text}\x1b[0m" if coloured and style in _STYLES else text
+
+
+def width() -> int:
+    import shutil
+
+    return max(40, min(shutil.get_terminal_size((80, 24)).columns, 120))
+
+
+def wrapped(text: str, first: str = "", rest: str = "  ") -> str:
+    import textwrap
+
+    return "\n".join(
+        textwrap.fill(
+            line,
+            width() - 1,
+            initial_indent=rest if number else first,
+            subsequent_indent=rest + "  " * bool(number),
+            break_long_words=False,
+            break_on_hyphens=False,
+        )
+        for number, line in enumerate(printable(text).split("\n"))
+    )
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """Aligned columns. A cell that starts with a verdict gets that verdict's colour."""
+    cells = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(len(row[column]) for row in cells) for column in range(len(header))]
+    return "\n".join(
+        "".join(
+            paint(cell, cell.partition(" ")[0] if number else "heading")
+            + " " * (size + 2 - len(cell))
+            for cell, size in zip(row, widths, strict=True)
+        ).rstrip()
+        for number, row in enumerate(cells)
+    )
+
+
+def complain(label: str, message: str, hint: str = "") -> None:
+    text = wrapped(message, f"{label}: ")
+    print(paint(label, label, sys.stderr) + text[len(label) :], file=sys.stderr)
+    if hint:
+        print(wrapped(hint, "hint: "), file=sys.stderr)

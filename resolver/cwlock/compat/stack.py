@@ -1,0 +1,234 @@
+"""Faults that show only when packages stand side by side."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from cwlock import data
+from cwlock.binary.facts import Facts
+from cwlock.compat import compilers, kernels, ties, toolkit
+from cwlock.compat.kernels import Judgement
+from cwlock.compat.rules import Rule, Rules, traits
+from cwlock.findings import Finding, Severity
+from cwlock.target import cuda, gpus, platforms
+from cwlock.target.cuda import Dotted
+from cwlock.target.model import Target
+
+
+class Member(NamedTuple):
+    """A package of a stack. `facts` is None when its files were not read.
+
+    A fault in a package that nobody `requested` may never be met, so it weighs less.
+    """
+
+    name: str
+    version: Version
+    facts: Facts | None
+    judgement: Judgement
+    requires: tuple[Requirement, ...] = ()
+    requested: bool = True
+    uploaded: str = ""
+
+    @property
+    def torch_bound(self) -> Requirement | None:
+        return next((r for r in self.requires if canonicalize_name(r.name) == "torch"), None)
+
+    @property
+    def extends_torch(self) -> bool:
+        """Whether its native code runs inside torch, and so must share torch's CUDA."""
+        if self.name == "torch":
+            return False
+        if self.facts is None:
+            return bool(self.torch_bound or "torch" in (self.version.local or ""))
+        return ties.uses_torch(self.facts)
+
+    def torch_ties(self, target: Target) -> Iterator[ties.Tie]:
+        if self.name == "torch" or traits(self.name).get("optional-kernels"):
+            return iter(())
+        bound = self.torch_bound
+        capped = bound is not None and any(s.operator[0] in "=<~" for s in bound.specifier)
+        return ties.ties(self.version, self.facts, self.uploaded, capped, target)
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+class Review(NamedTuple):
+    """`environment` maps each variable that must be set at run time to the program it names."""
+
+    findings: list[Finding]
+    environment: dict[str, str]
+
+
+def judge_unread(name: str, version: Version, target: Target) -> Judgement:
+    """NVIDIA's wheels go by their release. Of any other, only its label is known."""
+    major = toolkit.labelled_major(version) or toolkit.named_major(name, version)
+    majors = frozenset([major] if major else [])
+    findings = kernels.too_new_for_driver(name, majors, target)
+    label = str(toolkit.labelled_release(version) or major or "")
+    if toolkit.is_nvidias(name):
+        verdict = "native" if _is_known_to(major, target) else "none"
+        return Judgement(verdict, tuple(findings), (), majors, label)  # type: ignore[arg-type]
+    if version.local == "cpu" and traits(name).get("framework"):
+        return Judgement("none", (kernels.cpu_only(name, target),))
+    return Judgement("unknown", tuple(findings), (), majors, label, self_contained=False)
+
+
+def _is_known_to(major: int | None, target: Target) -> bool:
+    return major is not None and all(
+        gpu.first.major <= major <= (gpu.last or Dotted(major, 0)).major for gpu in target.gpus
+    )
+
+
+def review(members: Iterable[Member], target: Target, rules: Rules) -> Review:
+    by_name = {member.name: member for member in members}
+    findings = [*target_findings(target), *_clash_findings(by_name)]
+    environment = {}
+    nvrtc = _nvrtc(by_name, target)
+    for member in by_name.values():
+        findings += member.judgement.findings
+        findings += _major_findings(member, by_name, target)
+        if "torch" in by_name:
+            findings += _torch_findings(member, by_name["torch"], target, rules)
+        for rule in rules.applying_to(member.name, member.version):
+            findings += _rule_findings(rule, member, by_name, nvrtc, target)
+        for gap in compilers.ptxas_gaps(member.name, member.version, member.facts, target):
+            findings.append(gap.finding)
+            if gap.variable:
+                environment[gap.variable] = "ptxas"
+    return Review(findings, environment)
+
+
+def target_findings(target: Target) -> Iterator[Finding]:
+    for gpu in target.gpus:
+        if gpu.arm_only and target.platform != platforms.LINUX_ARM:
+            named = gpu if gpu.products or not gpu.alias else gpus.table()[gpu.alias]
+            yield Finding(
+                "platform-mismatch",
+                "warning",
+                None,
+                f"sm_{gpu.sm} machines are Arm, and this target is {target.platform.name}",
+                f"for the machine itself, use --gpu {gpus.slug(named.products[0])}",
+            )
+        if target.driver < (needed := cuda.driver_for(gpu.first)):
+            message = f"driver {target.driver} is older than sm_{gpu.sm} GPUs"
+            yield Finding(
+                "driver-too-old", "warning", None, message, f"use driver {needed} or newer"
+            )
+
+
+def clashes(names: Iterable[str]) -> list[list[str]]:
+    """The sets of packages that overwrite each other."""
+    families = defaultdict(list)
+    patterns = [re.compile(row["names"]) for row in data.table("rules")["clash"]]
+    for name in sorted(names):
+        for pattern in patterns:
+            if match := pattern.fullmatch(name):
+                families[match[1]].append(name)
+    return [family for family in families.values() if len(family) > 1]
+
+
+def _clash_findings(members: Mapping[str, Member]) -> Iterator[Finding]:
+    torch = members.get("torch")
+    wanted = {canonicalize_name(r.name) for r in torch.requires} if torch else set()
+    majors = torch.judgement.majors if torch else frozenset()
+    for family in clashes(members):
+        keep = max(
+            family,
+            key=lambda name: (name in wanted, toolkit.named_major(name) in majors, name),
+        )
+        vital = keep in wanted or any(members[name].requested for name in family)
+        for name in family:
+            if name != keep:
+                yield Finding(
+                    "file-clash",
+                    "error" if vital else "warning",
+                    name,
+                    f"{name} and {keep} install the same files, and the last one installed wins",
+                    f"remove {name}, then reinstall {keep}",
+                )
+
+
+def _major_findings(
+    member: Member, members: Mapping[str, Member], target: Target
+) -> Iterator[Finding]:
+    torch = members.get("torch")
+    own = member.judgement.majors
+    theirs = torch.judgement.majors if torch else frozenset()
+    if not own or not theirs or own & theirs or toolkit.is_nvidias(member.name):
+        return
+    severity: Severity = "error"
+    if not member.extends_torch:
+        provided = {
+            toolkit.named_major(name) for name in members if toolkit.is_a("libraries", name)
+        }
+        if member.judgement.self_contained or own & provided:
+            return
+        severity = "error" if member.requested else "warning"
+    finding = Finding(
+        "cuda-mismatch",
+        severity,
+        member.name,
+        f"{member} is built for CUDA {min(own)}, and torch for CUDA {min(theirs)}",
+        f"take a CUDA {min(theirs)} build of {member.name}, or a CUDA {min(own)} torch",
+    )
+    yield kernels.as_optional(finding) if traits(member.name).get("optional-kernels") else finding
+
+
+def _torch_findings(
+    member: Member, torch: Member, target: Target, rules: Rules
+) -> Iterator[Finding]:
+    bound = member.torch_bound
+    if bound and member.extends_torch and not bound.specifier.contains(torch.version.base_version):
+        if not bound.specifier.contains(torch.version, prereleases=True):
+            message = f"{member} is compiled for torch{bound.specifier}, not {torch.version}"
+            hint = f"take the {member.name} made for this torch"
+            yield Finding("torch-abi", "error", member.name, message, hint)
+            return
+    for tie in member.torch_ties(target):
+        if not tie.allows(torch.version):
+            yield Finding(
+                "torch-abi",
+                "error" if tie.certain else "warning",
+                member.name,
+                f"{member} {tie.reason}, and stands beside torch {torch.version}",
+                f"use torch{tie.torch}, another build, or --build {member.name}",
+            )
+
+
+def _nvrtc(members: Mapping[str, Member], target: Target) -> Dotted:
+    releases = [
+        Dotted(member.version.major, member.version.minor)
+        for member in members.values()
+        if toolkit.is_a("nvrtc", member.name)
+    ]
+    same_major = [release for release in releases if release.major == target.cuda.major]
+    return max(
+        same_major or releases, default=target.flavour if "torch" in members else target.cuda
+    )
+
+
+def _rule_findings(
+    rule: Rule, member: Member, members: Mapping[str, Member], nvrtc: Dotted, target: Target
+) -> Iterator[Finding]:
+    severity = rule.severity
+    if severity == "error" and not member.requested and not rule.steers:
+        severity = "warning"
+    if wanted := rule.constrains or rule.overrides:
+        other = members.get(canonicalize_name(wanted.name))
+        if other and not wanted.specifier.contains(other.version, prereleases=True):
+            blamed = other.name if rule.overrides else member.name
+            message = f"{member} needs {wanted}, not {other.version}: {rule.reason}"
+            yield Finding(rule.code, severity, blamed, message, rule.hint or f"use {wanted}")
+    elif rule.compiles_with:
+        if member.judgement.verdict != "missing":
+            yield from compilers.rule_findings(
+                rule._replace(severity=severity), member.name, nvrtc, target
+            )
+    else:
+        yield Finding(rule.code, severity, member.name, rule.reason, rule.hint)
