@@ -1,0 +1,228 @@
+"""Sdists and source folders. Only `run_backend` runs any of a package's code."""
+
+import bz2
+import gzip
+import json
+import lzma
+import os
+import re
+import subprocess
+import sys
+import tarfile
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from typing import IO, cast
+
+from cwlock.errors import InputError, MalformedError
+from cwlock.index.declared import SourceInfo, describe, from_metadata
+from cwlock.index.git import Checkout, checkout
+from cwlock.uv import find_uv
+
+__all__ = ["Checkout", "SourceInfo", "checkout", "read_sdist", "read_tree", "run_backend"]
+
+# The largest real sdists unpack to about 1 GB in 50,000 files.
+MAX_MEMBERS = 500_000
+MAX_UNPACKED = 8 << 30
+MAX_FILE = 8 << 20
+MAX_KEPT = 64 << 20
+
+_BUILD_FILE = re.compile(
+    r"PKG-INFO|pyproject\.toml|setup\.(py|cfg)|([^/]+/)?[^/]+\.egg-info/(PKG-INFO|requires\.txt)"
+    r"|requirements[^/]*(/[^/]+)?\.(txt|in)"
+)
+_DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], object]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZ": bz2.open,
+    b"\xfd7": lzma.open,
+}
+_DAMAGE = (
+    *(tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
+    *(OSError, EOFError, ValueError, RuntimeError),
+)
+
+# Run in the project's folder, with its build requirements: calls one PEP 517 hook.
+_HOOK = """
+import glob, importlib, json, os, sys, tomllib, zipfile
+hook, out = sys.argv[1:]
+system = {}
+if os.path.exists("pyproject.toml"):
+    system = tomllib.load(open("pyproject.toml", "rb")).get("build-system", {})
+sys.path[:1] = map(os.path.abspath, system.get("backend-path", []))
+module, _, name = system.get("build-backend", "setuptools.build_meta:__legacy__").partition(":")
+backend = importlib.import_module(module)
+for part in filter(None, name.split(".")):
+    backend = getattr(backend, part)
+if hook == "requires":
+    answer = getattr(backend, "get_requires_for_build_wheel", list)()
+else:
+    if hasattr(backend, "prepare_metadata_for_build_wheel"):
+        backend.prepare_metadata_for_build_wheel(out)
+    else:
+        zipfile.ZipFile(os.path.join(out, backend.build_wheel(out))).extractall(out)
+    answer = open(glob.glob(out + "/*.dist-info/METADATA")[0], encoding="utf-8").read()
+with open(os.path.join(out, hook + ".json"), "w") as file:
+    json.dump(answer, file)
+"""
+
+
+def read_sdist(file: IO[bytes], filename: str) -> SourceInfo:
+    """Reads a seekable tar or zip file once, and unpacks nothing."""
+    texts: dict[str, str] = {}
+    has_cuda, kept = False, 0
+    try:
+        for count, (name, size, content) in enumerate(_members(file)):
+            path = name.removeprefix("./").partition("/")[2]
+            has_cuda = has_cuda or path.endswith(".cu")
+            if count >= MAX_MEMBERS:
+                raise ValueError(f"it has more than {MAX_MEMBERS:,} members")
+            if content and _BUILD_FILE.fullmatch(path):
+                kept += size
+                if size > MAX_FILE or kept > MAX_KEPT:
+                    raise ValueError(f"its build files are too large ({path} is {size:,} bytes)")
+                texts[path] = _decode(content())
+    except _DAMAGE as error:
+        raise MalformedError(f"{filename} is not a readable sdist: {error}") from error
+    if not texts:
+        raise MalformedError(f"{filename} has no PKG-INFO, pyproject.toml or setup.py")
+    eggs = sorted({path.rpartition("/")[0] for path in texts if ".egg-info/" in path}, key=len)
+    own = _loose(from_metadata(texts.get("PKG-INFO", ""), complete=False).name)
+    egg = next((path for path in eggs if _loose(path.split("/")[-1][:-9]) == own), "")
+    return describe(texts.get, egg, has_cuda, filename)
+
+
+def read_tree(folder: str) -> SourceInfo:
+    """An egg-info in a working tree is left over from some earlier build, and is not read."""
+    root = os.path.realpath(folder)
+
+    def read(path: str) -> str | None:
+        full = os.path.realpath(os.path.join(root, path))
+        if not full.startswith(root + os.sep) or not os.path.isfile(full):
+            return None
+        try:
+            with open(full, "rb") as file:
+                content = file.read(MAX_FILE + 1)
+        except OSError as error:
+            raise InputError(f"cannot read {full}: {error.strerror}") from error
+        if len(content) > MAX_FILE:
+            raise MalformedError(f"{full} is larger than {MAX_FILE >> 20} MB")
+        return _decode(content)
+
+    if read("pyproject.toml") is None and read("setup.py") is None:
+        raise InputError(
+            f"{folder} is not a Python project: it has no pyproject.toml or setup.py",
+            "check the path, or name the project's folder with #subdirectory=",
+        )
+    return describe(read, "", _holds_cuda(root), str(folder))
+
+
+def run_backend(path: str) -> SourceInfo:
+    """Asks the build backend of an sdist or a folder, in an environment that uv throws away."""
+    path, label = os.fspath(path), os.path.basename(path)
+    with tempfile.TemporaryDirectory(prefix="cwlock-") as scratch:
+        folder = path if os.path.isdir(path) else _unpack(path, os.path.join(scratch, "source"))
+        info = read_tree(folder)
+        # Extensions import torch in setup.py, often without declaring it.
+        needs = [*info.build_requires, *(["torch"] if info.uses_torch else [])]
+        asked = json.loads(_call("requires", folder, needs, scratch, label))
+        text = json.loads(_call("metadata", folder, needs + asked, scratch, label))
+    claim = from_metadata(text, complete=True)
+    return info._replace(
+        name=claim.name,
+        version=claim.version,
+        requires=claim.requires or (),
+        requires_python=claim.requires_python,
+        build_requires=tuple(dict.fromkeys((*info.build_requires, *asked))),
+    )
+
+
+class _Bounded:
+    """A decompressed tar. tarfile believes the sizes in headers, so they are checked here."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self.tell = stream.tell
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= MAX_FILE + tarfile.BLOCKSIZE:
+            raise ValueError(f"a header claims {size:,} bytes")
+        self.seek(self.tell())
+        return self._stream.read(size)
+
+    def seek(self, offset: int) -> int:
+        if offset > MAX_UNPACKED:
+            raise ValueError(f"it unpacks to more than {MAX_UNPACKED >> 30} GB")
+        if offset < self.tell():
+            raise ValueError("a header points backwards")
+        return self._stream.seek(offset)
+
+    def seekable(self) -> bool:
+        return True
+
+
+def _members(file: IO[bytes]) -> Iterator[tuple[str, int, Callable[[], bytes] | None]]:
+    """Each member's name and size and, for a plain file, a way to read it before the next."""
+    file.seek(0)
+    magic = file.read(2)
+    file.seek(0)
+    if magic == b"PK":
+        with zipfile.ZipFile(file) as zipped:
+            for entry in zipped.infolist():
+                yield entry.filename, entry.file_size, lambda: zipped.open(entry).read(MAX_FILE)  # noqa: B023
+        return
+    plain = cast(IO[bytes], _DECOMPRESSORS[magic](file)) if magic in _DECOMPRESSORS else file
+    with tarfile.TarFile(fileobj=cast(IO[bytes], _Bounded(plain))) as archive:
+        while member := archive.next():
+            content = archive.extractfile(member) if member.isfile() else None
+            yield member.name, member.size, content.read if content else None
+            # tarfile would otherwise keep every header that it has seen.
+            vars(archive)["members"].clear()
+
+
+def _holds_cuda(root: str) -> bool:
+    for _, folders, files in os.walk(root):
+        if "pyvenv.cfg" in files or "conda-meta" in folders:
+            folders.clear()
+        elif any(name.endswith(".cu") for name in files):
+            return True
+        folders[:] = [name for name in folders if not name.startswith(".")]
+    return False
+
+
+def _unpack(path: str, folder: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            read_sdist(file, os.path.basename(path))
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as zipped:
+                zipped.extractall(folder)
+        else:
+            with tarfile.open(path) as archive:
+                archive.extractall(folder, filter="data")
+    except _DAMAGE as error:
+        raise MalformedError(f"cannot unpack {os.path.basename(path)}: {error}") from error
+    return next((entry.path for entry in os.scandir(folder) if entry.is_dir()), folder)
+
+
+def _call(hook: str, folder: str, needs: list[str], out: str, label: str) -> str:
+    command = [find_uv(), "run", "--quiet", "--no-project", "--isolated"]
+    command += ["--python", sys.executable, *(f"--with={need}" for need in needs)]
+    command += ["python", "-c", _HOOK, hook, out]
+    done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
+    if done.returncode:
+        last = "\n".join(_decode(done.stderr).strip().splitlines()[-6:])
+        raise InputError(
+            f"the build backend of {label} failed:\n{last}",
+            "build a wheel of it yourself, and offer that with --find-links",
+        )
+    with open(os.path.join(out, f"{hook}.json"), encoding="utf-8") as file:
+        return file.read()
+
+
+def _decode(content: bytes) -> str:
+    return content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+def _loose(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
