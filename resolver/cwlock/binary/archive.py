@@ -16,6 +16,9 @@ try:
 except ImportError:
     _inflater = zlib  # type: ignore[misc]
 
+# The stubs of isal declare this class as an instance.
+_InflateError: type[Exception] = _inflater.error  # type: ignore[assignment]
+
 MAX_READ = 64 << 20
 MAX_MEMBERS = 300_000
 MAX_UNPACKED = 64 << 30
@@ -57,6 +60,9 @@ class _Seekable(io.RawIOBase):
         if end - self._at > MAX_READ:
             raise MalformedError(f"its directory is larger than {MAX_READ >> 20} MB")
         content = self._blob.read(self._at, end) if end > self._at else b""
+        # Before zipfile makes an object of each entry, at ten times the memory.
+        if content.count(b"PK\1\2") > MAX_MEMBERS:
+            raise MalformedError(f"it has more than {MAX_MEMBERS:,} files")
         self._at += len(content)
         return content
 
@@ -68,7 +74,7 @@ def _zip_errors() -> Iterator[None]:
     except (
         zipfile.BadZipFile,
         zlib.error,
-        _inflater.error,
+        _InflateError,
         struct.error,
         EOFError,
         OSError,
@@ -86,8 +92,6 @@ class Archive:
             self._zip = zipfile.ZipFile(_Seekable(blob))
         self.members = sorted(self._zip.infolist(), key=lambda member: member.header_offset)
         unpacked = sum(member.file_size for member in self.members)
-        if len(self.members) > MAX_MEMBERS:
-            raise MalformedError(f"it has more than {MAX_MEMBERS:,} files")
         if unpacked > min(MAX_UNPACKED, max(_SMALL_ENOUGH, MAX_RATIO * blob.size)):
             raise MalformedError(
                 f"it unpacks to {unpacked >> 20:,} MB, past the limit of {MAX_RATIO} times "

@@ -1,5 +1,6 @@
 """The dynamic section of a 64-bit little-endian ELF file, read without seeking."""
 
+import itertools
 import re
 import struct
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ MAGIC = b"\x7fELF"
 _HEAD_BYTES = 24 << 20
 _MOVED_BYTES = 24 << 20
 _MAX_SYMBOLS = 200_000
+_MAX_TAGS = 1024
 
 _SEGMENT = struct.Struct("<IIQQ8xQ")  # type, flags, offset, address, size in the file
 _LOAD, _DYNAMIC, _WRITABLE = 1, 2, 2
@@ -20,7 +22,7 @@ _NEEDED, _HASH, _STRTAB, _SYMTAB, _STRSZ, _GNU_HASH = 1, 4, 5, 6, 10, 0x6FFFFEF5
 
 _TORCH_CXX = re.compile(rb"_Z(?:NK?|T[IVS]N)(?:3c10|2at|5torch)")
 _TORCH_STABLE = (b"aoti_torch_", b"torch_call_dispatcher", b"torch_library_impl")
-_STRING_ABI = re.compile(rb"_ZN3c10[^\0]{0,200}?(?:(NSt7__cxx11)|RKSs)")
+_STRING_ABI = re.compile(rb"\0_ZN3c10[^\0]{0,200}?(?:(NSt7__cxx11)|RKSs)")
 _GLIBC = re.compile(rb"GLIBC_2\.(\d{1,2})[.\0]")
 
 
@@ -65,7 +67,7 @@ class Elf:
 
     def linkage(self) -> Linkage:
         """Call it once the whole file has passed through `excerpts`."""
-        entries = list(self._dynamic())
+        entries = list(itertools.islice(self._dynamic(), _MAX_TAGS))
         tags = dict(entries)
         strings = self._at(tags.get(_STRTAB, -1), tags.get(_STRSZ, 0))
         needs = [string_at(strings, value) for tag, value in entries if tag == _NEEDED]
@@ -77,7 +79,7 @@ class Elf:
             if symbol.startswith(_TORCH_STABLE):
                 abi = "stable"
         string_abi = _STRING_ABI.search(strings) if abi == "c++" else None
-        glibc = max(map(int, _GLIBC.findall(strings)), default=None)
+        glibc = max((int(match[1]) for match in _GLIBC.finditer(strings)), default=None)
         return Linkage(
             tuple(name.decode("ascii", "replace") for name in needs),
             abi,

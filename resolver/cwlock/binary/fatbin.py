@@ -10,7 +10,8 @@ from cwlock.target.cuda import Dotted
 
 # The magic number, format 1, and a header of 16 bytes.
 MAGIC = struct.pack("<IHH", 0xBA55ED50, 1, 16)
-MAX_ENTRIES = 100_000
+# The largest real wheels have tens of thousands.
+MAX_HEADERS = 1_000_000
 
 _CONTAINER = struct.Struct("<8xQ")
 # Kind, header size, payload size, minor and major version, architecture, flags.
@@ -19,9 +20,23 @@ _PTX, _MACHINE_CODE = 1, 2
 _ARCH_ONLY, _FAMILY, _ZSTD = 0x100000, 0x200000, 0x8000
 
 
-def containers(cursor: Cursor, file_size: int) -> Iterator[Group]:
+class Budget:
+    """Bounds the work on one package: headers cost far more to read than to inflate."""
+
+    def __init__(self) -> None:
+        self._spent = 0
+
+    def spend(self) -> None:
+        self._spent += 1
+        if self._spent > MAX_HEADERS:
+            raise MalformedError(f"the package has more than {MAX_HEADERS:,} fatbin headers")
+
+
+def containers(cursor: Cursor, file_size: int, budget: Budget | None = None) -> Iterator[Group]:
     """Each container that holds machine code or PTX."""
+    budget = budget or Budget()
     while cursor.find(MAGIC):
+        budget.spend()
         head = cursor.peek(_CONTAINER.size + _ENTRY.size)
         if not _starts_container(head):
             cursor.skip(len(MAGIC))
@@ -30,7 +45,7 @@ def containers(cursor: Cursor, file_size: int) -> Iterator[Group]:
         (size,) = _CONTAINER.unpack_from(head)
         if size > file_size - cursor.position:
             raise MalformedError("a fatbin claims to be larger than the file that holds it")
-        group = _read_entries(cursor, size)
+        group = _read_entries(cursor, size, budget)
         if group.images:
             yield group
 
@@ -43,13 +58,12 @@ def _starts_container(head: bytes) -> bool:
     return bool(0 < kind <= 0x400 and _ENTRY.size <= header_size < 0x10000 and 10 <= sm < 1000)
 
 
-def _read_entries(cursor: Cursor, remaining: int) -> Group:
+def _read_entries(cursor: Cursor, remaining: int, budget: Budget) -> Group:
     images = set()
     isa = None
     zstd = False
-    for _ in range(MAX_ENTRIES):
-        if remaining < _ENTRY.size:
-            return Group(tuple(sorted(images)), isa, zstd, 1)
+    while remaining >= _ENTRY.size:
+        budget.spend()
         header = cursor.peek(_ENTRY.size).ljust(_ENTRY.size, b"\0")
         kind, header_size, payload_size, minor, major, sm, flags = _ENTRY.unpack(header)
         size = header_size + payload_size
@@ -65,4 +79,4 @@ def _read_entries(cursor: Cursor, remaining: int) -> Group:
             isa = max(isa or Dotted(0, 0), Dotted(major, minor))
         cursor.skip(size)
         remaining -= size
-    raise MalformedError(f"a fatbin has more than {MAX_ENTRIES:,} entries")
+    return Group(tuple(sorted(images)), isa, zstd, 1)

@@ -16,13 +16,13 @@ from cwlock.target.cuda import Dotted
 # Given a library as read so far, says whether that is enough to reject the wheel.
 StopTest = Callable[[Library], bool]
 
-MAX_CONTAINERS = 200_000
+MAX_KINDS = 4096
 
 _HEAD = 4096
 _STOP_TEST_EVERY = 16
 _GPU_LIBRARY = re.compile(
     r"(lib)?(cu(da|blas|dnn|fft|file|pti|rand|solver|sparse|tensor)"
-    r"|nv(rtc|JitLink|shmem|jpeg|cuda|cuvid|infer)|npp|nccl|torch|c10)[\w.+-]*$",
+    r"|nv(rtc|JitLink|shmem|jpeg|cuda|cuvid|infer)|npp|nccl|torch|c10)[\w.+-]*",
     re.IGNORECASE,
 )
 # Where packages of the PyTorch family record how they were built.
@@ -39,44 +39,50 @@ class FactsBuilder:
 
     def __init__(self, stop: StopTest | None = None) -> None:
         self._stop = stop
-        self._libraries: list[Library] = []
+        self._budget = fatbin.Budget()
+        # By path: of two members with one name, an installer leaves the later.
+        self._libraries: dict[str, Library] = {}
         self._compilers: dict[str, Dotted] = {}
         self._cuda = self._torch = ""
         self.stopped = False
 
     def add(self, path: str, size: int, chunks: Iterator[bytes]) -> None:
         """Reads no further than the first chunks of a file that is not native."""
+        try:
+            self._add(path, size, chunks)
+        except MalformedError as error:
+            raise MalformedError(f"{path}: {error.message}") from error
+
+    def _add(self, path: str, size: int, chunks: Iterator[bytes]) -> None:
         head = b""
         while len(head) < _HEAD and (chunk := next(chunks, None)) is not None:
             head += chunk
         whole = itertools.chain([head], chunks)
         name = path.rpartition("/")[2].removesuffix(".exe")
-        try:
-            if is_build_record(path):
-                self._add_record(Cursor(whole).peek(1 << 16).decode("utf-8", "replace"))
-            elif not head.startswith((elf.MAGIC, pe.MAGIC, fatbin.MAGIC)):
-                return
-            elif name.startswith("ptxas"):
-                self._add_compiler(name, Cursor(whole))
-            else:
-                self._add_library(path, size, head, whole)
-        except MalformedError as error:
-            raise MalformedError(f"{path}: {error.message}") from error
+        if is_build_record(path):
+            self._add_record(Cursor(whole).peek(1 << 16).decode("ascii", "replace"))
+        elif not head.startswith((elf.MAGIC, pe.MAGIC, fatbin.MAGIC)):
+            return
+        elif name.startswith("ptxas"):
+            self._add_compiler(name, Cursor(whole))
+        else:
+            self._add_library(path, size, head, whole)
 
     def _add_record(self, text: str) -> None:
         if match := re.search(r"""^__version__ = ['"][^'"+]+\+([\w.]+)['"]""", text, re.MULTILINE):
             self._cuda = "cpu" if match[1] == "cpu" else str(cuda.from_tag(match[1]) or self._cuda)
         if match := re.search(
-            r"""^cuda(?::[^=]+)? = (?:None|['"](\d+\.\d+))""", text, re.MULTILINE
+            r"""^cuda(?::[^=\n]+)? = (?:None|['"](\d\d?\.\d\d?))""", text, re.MULTILINE
         ):
             self._cuda = match[1] or "cpu"
         if match := re.search(r'"cuda": (\d\d)(\d\d)\b', text):
             self._cuda = f"{int(match[1])}.{int(match[2])}"
-        if match := re.search(r'"torch": "(\d+\.\d+)', text):
+        if match := re.search(r'"torch": "(\d\d?\.\d{1,3})', text):
             self._torch = match[1]
 
     def _add_compiler(self, name: str, cursor: Cursor) -> None:
         while cursor.find(_PTXAS_BANNER):
+            self._budget.spend()
             cursor.skip(len(_PTXAS_BANNER))
             if match := re.match(rb"(\d\d)\.(\d)", cursor.peek(4)):
                 self._compilers[name] = Dotted(int(match[1]), int(match[2]))
@@ -86,22 +92,22 @@ class FactsBuilder:
         reader = pe.Pe(head) if head.startswith(pe.MAGIC) else elf.Elf(head)
         counts: Counter[Group] = Counter()
         cursor = Cursor(reader.excerpts.tap(chunks))
-        for seen, group in enumerate(fatbin.containers(cursor, size), 1):
+        for seen, group in enumerate(fatbin.containers(cursor, size, self._budget), 1):
             counts[group] += 1
-            if seen > MAX_CONTAINERS or len(counts) > 4096:
-                raise MalformedError(f"it has more than {MAX_CONTAINERS:,} fatbins or 4,096 kinds")
+            if len(counts) > MAX_KINDS:
+                raise MalformedError(f"it has more than {MAX_KINDS:,} kinds of fatbin")
             if self._stop and seen % _STOP_TEST_EVERY == 0:
                 self.stopped = self._stop(Library(path, _groups(counts)))
                 if self.stopped:
                     break
         linkage = Linkage() if self.stopped else reader.linkage()
-        needs = tuple(name for name in linkage.needs if _GPU_LIBRARY.match(name))
+        needs = tuple(name for name in linkage.needs if _GPU_LIBRARY.fullmatch(name))
         if counts or needs or linkage.torch_abi:
-            self._libraries.append(Library(path, _groups(counts), needs, *linkage[1:]))
+            self._libraries[path] = Library(path, _groups(counts), needs, *linkage[1:])
 
     def facts(self) -> Facts:
         return Facts(
-            tuple(sorted(self._libraries, key=lambda library: library.path)),
+            tuple(self._libraries[path] for path in sorted(self._libraries)),
             self._cuda,
             self._torch,
             tuple(sorted(self._compilers.items())),

@@ -8,6 +8,7 @@ from typing import IO
 
 from cwlock.binary.facts import Facts
 from cwlock.binary.library import FactsBuilder, is_build_record
+from cwlock.errors import InputError
 
 _CHUNK = 1 << 20
 
@@ -39,8 +40,13 @@ def scan_files(root: str, paths: Iterable[str]) -> Facts:
         if path.endswith((".py", ".pyc", ".pyi", ".h")) and not is_build_record(path):
             continue
         if os.path.isfile(full):
-            with open(full, "rb") as file:
-                builder.add(path, os.path.getsize(full), _chunks(file))
+            try:
+                with open(full, "rb") as file:
+                    builder.add(path, os.path.getsize(full), _chunks(file))
+            except OSError as error:
+                raise InputError(
+                    f"cannot read {full}: {error.strerror}", "check the file's permissions"
+                ) from error
     return builder.facts()
 
 

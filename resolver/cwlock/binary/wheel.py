@@ -12,8 +12,8 @@ from cwlock.binary.facts import Facts
 from cwlock.binary.library import FactsBuilder, StopTest, is_build_record
 
 _NEVER_NATIVE = frozenset(
-    "py pyi pyx pxd typed txt md rst json yaml yml toml cfg ini csv tsv xml html css js map svg "
-    "png jpg gif ico h hpp cuh c cc cpp cu inl jinja j2 proto pem sh lark po mo".split()
+    "py pyi pyx pxd typed txt md rst json yaml yml toml cfg ini csv tsv xml html css "  # noqa: SIM905
+    "js map svg png jpg gif ico h hpp cuh c cc cpp cu inl jinja j2 proto pem sh lark po mo".split()
 )
 
 
