@@ -54,7 +54,7 @@ def _ask_nvidia_smi() -> LocalGpus | None:
         return None
     query = [program, "--query-gpu=compute_cap,driver_version", "--format=csv,noheader"]
     try:
-        output = subprocess.run(query, capture_output=True, text=True, timeout=30).stdout
+        output = subprocess.run(query, capture_output=True, errors="replace", timeout=30).stdout
     except (OSError, subprocess.TimeoutExpired):
         return None
     rows = re.findall(r"^\s*(\d+)\.(\d)\s*,\s*(\d+)", output, re.MULTILINE)

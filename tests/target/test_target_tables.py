@@ -1,0 +1,119 @@
+from itertools import pairwise
+
+import pytest
+
+from cwlock import data
+from cwlock.errors import InputError
+from cwlock.target import cuda, gpus
+from cwlock.target.cuda import Dotted
+
+V = Dotted.parse
+
+
+def test_drivers_and_ptx_never_fall_as_cuda_rises():
+    for older, newer in pairwise(cuda.toolkits()):
+        assert older.cuda < newer.cuda
+        assert older.driver < newer.driver
+        assert older.ptx <= newer.ptx
+
+
+@pytest.mark.parametrize("name", ["cuda", "gpus"])
+def test_tables_give_their_source_and_date(name):
+    assert data.table(name)["source"]
+    assert data.table(name)["checked"].year >= 2026
+
+
+def test_gpu_rows_agree_with_each_other():
+    table = gpus.table()
+    assert [row["sm"] for row in data.table("gpus")["gpu"]] == sorted(table)
+    for gpu in table.values():
+        assert gpu.first <= (gpu.last or cuda.toolkits()[-1].cuda)
+        assert gpu.tegra or gpu.sm // 10 * 10 in table
+        assert gpu.arm_only or not gpu.tegra
+        assert gpu.alias is None or table[gpu.alias].alias == gpu.sm
+    for feature in data.table("gpus")["feature"].values():
+        assert feature["source"]
+        assert set(feature["sms"]) <= set(table)
+
+
+def test_every_product_names_its_own_row():
+    for gpu in gpus.table().values():
+        for product in gpu.products + gpu.arm_products:
+            assert gpus.find_product(product)[0] == gpus.find_product(gpus.slug(product))[0] == gpu
+
+
+def test_blackwell_is_not_a_ladder():
+    features = {sm: gpus.table()[sm].features for sm in (90, 100, 120, 121)}
+    assert [sm for sm in features if "deepgemm" in features[sm]] == [90, 100]
+    assert [sm for sm in features if "flash-attention-3" in features[sm]] == [90]
+
+
+def test_orin_shares_desktop_code_from_cuda_13_2():
+    orin = gpus.table()[87]
+    assert [orin.is_isolated(kit) for kit in (None, V("13.0"), V("13.2"))] == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("name", "sm", "arm"),
+    [
+        ("NVIDIA GeForce RTX 5090", 120, False),
+        ("rtx5070ti", 120, False),
+        ("4090", 89, False),
+        ("NVIDIA RTX 5000 Ada Generation", 89, False),
+        ("NVIDIA RTX PRO 6000 Blackwell Workstation Edition", 120, False),
+        ("NVIDIA A100-SXM4-80GB", 80, False),
+        ("a10g", 86, False),
+        ("Tesla T4", 75, False),
+        ("gtx1080ti", 61, False),
+        ("NVIDIA H100 80GB HBM3", 90, False),
+        ("GH200", 90, True),
+        ("dgx-spark", 121, True),
+        ("Jetson Orin Nano", 87, True),
+    ],
+)
+def test_product_names(name, sm, arm):
+    gpu, implies_arm = gpus.find_product(name)
+    assert (gpu.sm, implies_arm) == (sm, arm)
+
+
+def test_a_misspelt_product_gets_a_suggestion():
+    with pytest.raises(InputError, match="unknown GPU 'dgx-sprak'") as caught:
+        gpus.find_product("dgx-sprak")
+    assert caught.value.hint.startswith("did you mean dgx-spark?")
+
+
+@pytest.mark.parametrize("text", ["90,121", "9.0 12.1", "sm_90a;SM121", "compute_90, sm_121f"])
+def test_spellings_of_an_sm(text):
+    assert gpus.parse_sms(text) == [90, 121]
+
+
+@pytest.mark.parametrize(
+    ("text", "release"),
+    [
+        ("cu128", "12.8"),
+        ("pt23cu121", "12.1"),
+        ("g71df063c4.cu129", "12.9"),
+        ("cu.12.8.torch.2.11", "12.8"),
+        ("cu12torch2.8cxx11abiTRUE", None),
+        ("cpu", None),
+    ],
+)
+def test_the_release_in_a_local_version(text, release):
+    assert cuda.from_tag(text) == (release and V(release))
+
+
+@pytest.mark.parametrize(
+    ("asked", "built"), [("12.8", "12.8"), ("12.2", "12.1"), ("13.1", "13.0"), ("12.0", "12.1")]
+)
+def test_the_nearest_torch_flavour(asked, built):
+    assert cuda.flavour_for(V(asked)) == V(built)
+
+
+def test_drivers():
+    assert [cuda.driver_for(V(text)) for text in ("12.7", "12.8", "13.0")] == [570, 570, 580]
+    assert [cuda.driver_for_ptx(V(text)) for text in ("8.5", "8.8", "99.0")] == [555, 575, None]
+    assert [str(cuda.level_of(driver).cuda) for driver in (565, 570, 576)] == [
+        "12.6",
+        "12.8",
+        "12.9",
+    ]
