@@ -18,7 +18,7 @@ class Line(NamedTuple):
     origin: str
     path: str = ""
     editable: bool = False
-    index: str = ""
+    index: str = ""  # type: ignore[assignment]  # It hides tuple.index.
     hashes: tuple[str, ...] = ()
 
 
@@ -71,6 +71,8 @@ class Inputs(NamedTuple):
     package to declarations of the form {"version": str, "requires-dist": [str]}, where an empty
     version means any. `definitions` and `rules` hold the project's own rows for indexes.toml and
     rules.toml. `described` says in a few words where the requirements came from.
+    `local_projects` pairs the path of each required folder with what its pyproject.toml declares,
+    so that a change there makes the lock stale.
     """
 
     options: Invocation
@@ -88,3 +90,4 @@ class Inputs(NamedTuple):
     requires_python: str
     notices: tuple[str, ...]
     described: str
+    local_projects: tuple[tuple[str, tuple[str, ...]], ...] = ()

@@ -1,0 +1,245 @@
+"""From an invocation and the project's settings to everything that a resolution needs."""
+
+import os
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from cwlock import data
+from cwlock.errors import InputError
+from cwlock.inputs import formats, pip_file, requirement
+from cwlock.inputs.gathered import Gathered
+from cwlock.inputs.model import IndexSetting, Inputs, Invocation, Line
+from cwlock.inputs.settings import Settings
+from cwlock.inputs.table import Table, suggestion
+from cwlock.inputs.text import error_at, label, quoted
+
+COMMAND_LINE = "the command line"
+DEFAULT_STACK = "unsloth"
+
+_PACKAGE_LISTS = ("build", "no_build", "nightly", "run_setup")
+
+
+def collect(invocation: Invocation, settings: Settings, root: str) -> Inputs:
+    found = Gathered(root)
+    found.metadata = {name: list(rows) for name, rows in settings.metadata.items()}
+    options = _merged(invocation, settings)
+    if not (options.requirements or options.files or options.stack):
+        options = _with_default_input(found, options)
+
+    _add_options(found, invocation, None)
+    _add_options(found, settings.options, settings.table)
+    found.constraints += found.parse_list(settings.table, "constraints")
+    stated = len(found.indexes)
+    if options.stack:
+        _add_stack(found, options.stack)
+    for path in options.files:
+        formats.read(found, path, found.read(path), options.extras, options.groups)
+    for path in options.constraint_files:
+        pip_file.Reader(found).read(path, found.read(path), constraining=True)
+    _check(found, options)
+
+    # What the command line and the settings say about a package stands over what a file says.
+    options = options._replace(
+        build=_unique(options.build, _without(found.build, options.no_build)),
+        no_build=_unique(options.no_build, _without(found.no_build, options.build)),
+        exclude_newer=options.exclude_newer or found.exclude_newer,
+    )
+    requirements, local_projects = _with_local_projects(found)
+    indexes = _indexes(found, stated, settings)
+    return Inputs(
+        options,
+        requirements,
+        tuple(found.constraints),
+        tuple(found.overrides),
+        indexes,
+        found.no_index,
+        settings.bindings,
+        found.metadata,
+        settings.definitions,
+        settings.rules,
+        settings.accepted,
+        settings.catalogues,
+        ",".join(_unique(filter(None, found.requires_python))),
+        _unique(found.notices),
+        _described(invocation, options, settings),
+        local_projects,
+    )
+
+
+def _unique(*lists: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(item for items in lists for item in items))
+
+
+def _without(names: Iterable[str], others: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(name for name in names if name not in others)
+
+
+def _normalised(options: Invocation, origin: str) -> Invocation:
+    names: dict[str, Any] = {
+        field: tuple(requirement.package_name(name, origin) for name in getattr(options, field))
+        for field in _PACKAGE_LISTS
+    }
+    if both := set(names["build"]) & set(names["no_build"]):
+        raise error_at(origin, f"{min(both)} is under both build and no-build", "keep one")
+    return options._replace(
+        extras=tuple(map(requirement.normalise, options.extras)),
+        groups=tuple(map(requirement.normalise, options.groups)),
+        **names,
+    )
+
+
+def _merged(invocation: Invocation, settings: Settings) -> Invocation:
+    """Lists add up. For a single value, and for the choice of indexes, the command line wins."""
+    typed = _normalised(invocation, COMMAND_LINE)
+    saved = _normalised(settings.options, settings.table.where())
+    saved = saved._replace(
+        build=_without(saved.build, typed.no_build), no_build=_without(saved.no_build, typed.build)
+    )
+    values: list[Any] = [
+        _unique(first, second) if isinstance(second, tuple) else first or second
+        for first, second in zip(typed, saved, strict=True)
+    ]
+    return Invocation(*values)._replace(indexes=typed.indexes or saved.indexes)
+
+
+def _with_default_input(found: Gathered, options: Invocation) -> Invocation:
+    files = [
+        name
+        for name in ("pyproject.toml", "requirements.in", "requirements.txt")
+        if os.path.exists(os.path.join(found.root, name))
+    ]
+    if files[:1] == ["pyproject.toml"]:
+        from cwlock.inputs import pyproject
+
+        document = Table.parse(found.read(files[0]), files[0])
+        chosen = options.extras or options.groups
+        # A project that has only extras is still the input when there is no other: locking the
+        # default stack for it would be a surprise, and the error lists what can be chosen.
+        last_resort = len(files) == 1 and pyproject.has_options(document)
+        if not (chosen or last_resort or pyproject.has_dependencies(document)):
+            del files[0]
+    if files:
+        return options._replace(files=(files[0],))
+    found.notices.append(
+        f"no requirements were given or found in this folder, so the {DEFAULT_STACK} stack is used"
+    )
+    return options._replace(stack=DEFAULT_STACK)
+
+
+def _add_options(found: Gathered, options: Invocation, table: Table | None) -> None:
+    def origin(key: str) -> str:
+        return COMMAND_LINE if table is None else table.where(key)
+
+    for text in options.requirements:
+        if re.fullmatch(r"[^@:;]*(\.(txt|in|ya?ml)|pyproject\.toml)", text) and os.path.isfile(
+            os.path.join(found.root, text)
+        ):
+            hint = f"read it with -r {text}" if table is None else "list it under `files`"
+            raise error_at(origin("requirements"), f"{text} is a file, not a requirement", hint)
+        found.requirements.append(found.parse(text, origin("requirements")))
+    found.overrides += [found.parse(text, origin("overrides")) for text in options.overrides]
+    if options.index_url:
+        found.add_index(IndexSetting("default", options.index_url, origin("index-url")))
+    for url in options.extra_index_urls:
+        found.add_index(IndexSetting("extra", url, origin("extra-index-urls")))
+    for url in options.find_links:
+        found.add_index(IndexSetting("find-links", url, origin("find-links")))
+
+
+def _add_stack(found: Gathered, name: str) -> None:
+    stacks = data.table("stacks")
+    if name not in stacks:
+        raise InputError(f"there is no stack named {quoted(name)}", suggestion(name, stacks))
+    origin = f"the {name} stack"
+    found.requirements += [found.parse(text, origin) for text in stacks[name]["requirements"]]
+    found.constraints += [found.parse(text, origin) for text in stacks[name].get("constraints", [])]
+
+
+def _check(found: Gathered, options: Invocation) -> None:
+    files = ", ".join(map(label, options.files))
+    for kind, chosen, defined in (
+        ("extra", options.extras, found.extras),
+        ("group", options.groups, found.groups),
+    ):
+        for name in chosen:
+            if name not in defined:
+                hint = f"name a project that defines {kind}s, as in -r pyproject.toml"
+                raise InputError(
+                    f"there is no {kind} {quoted(name)} in {files or 'the requirements'}",
+                    suggestion(name, defined) if defined else hint,
+                )
+    if found.conda:
+        names = [line.name for line in found.conda]
+        more = f" and {len(names) - 8} more" if len(names) > 8 else ""
+        message = f"conda packages are neither locked nor checked: {', '.join(names[:8])}{more}"
+        found.notice(found.conda[0].origin, message)
+    if not found.requirements:
+        choices = [f"--extra {name}" for name in sorted(found.extras)]
+        choices += [f"--group {name}" for name in sorted(found.groups)]
+        hint = f"choose from: {', '.join(choices)}" if choices else "add one, or give --stack"
+        raise error_at(files, "it asks for no Python package", hint)
+    for line in found.constraints + found.overrides:
+        if not line.name:
+            raise error_at(line.origin, "a constraint or override needs a name", "write name @ URL")
+    for line in found.requirements + found.constraints + found.overrides:
+        url = requirement.split(line.text).url if "@" in line.text else ""
+        if url and not url.lower().startswith(("https://", "http://", "git+", "${")):
+            hint = "use an https URL, a git+ URL or a path"
+            raise error_at(line.origin, f"cannot fetch {quoted(url)}", hint)
+
+
+def _indexes(found: Gathered, stated: int, settings: Settings) -> tuple[IndexSetting, ...]:
+    """The indexes in use, best first. The first `stated` of them did not come from a file."""
+    lines = found.requirements + found.constraints + found.overrides
+    bound = {line.index for line in lines} | set(settings.bindings.values())
+    kept: dict[tuple[str, str, str], IndexSetting] = {}
+    default: tuple[int, IndexSetting] | None = None
+    for at, index in enumerate(found.indexes):
+        if index.kind == "default":
+            default = default or (at, index)
+            first_at, first = default
+            if first.url.rstrip("/") != index.url.rstrip("/"):
+                if first_at >= stated:
+                    message = f"a second default index, after the one at {first.origin}"
+                    raise error_at(index.origin, message, "make one an --extra-index-url")
+                found.notice(index.origin, f"{index.url} gives way to {first.url}")
+                index = index._replace(kind="explicit")
+        if index.kind != "explicit" or (index.name and index.name in bound):
+            kept.setdefault((index.kind, index.url.rstrip("/"), index.name), index)
+    return tuple(kept.values())
+
+
+def _with_local_projects(
+    found: Gathered,
+) -> tuple[tuple[Line, ...], tuple[tuple[str, tuple[str, ...]], ...]]:
+    """The requirements, with each folder named as its pyproject.toml does, and what each needs."""
+    lines, declared = [], {}
+    for line in found.requirements:
+        path = os.path.normpath(os.path.join(line.path, "pyproject.toml"))
+        if line.path and os.path.isfile(os.path.join(found.root, path)):
+            project = Table.parse(found.read(path), path).table("project")
+            optional = project.table("optional-dependencies")
+            needs = found.parse_list(project, "dependencies", line.path)
+            for extra in optional:
+                marker = f"extra == '{requirement.normalise(extra)}'"
+                more = found.parse_list(optional, extra, line.path)
+                needs += [requirement.under(need, marker) for need in more]
+            declared[line.path] = tuple(need.text for need in needs)
+            if not line.name and (name := project.text("name")):
+                name = requirement.package_name(name, project.where("name"))
+                text = str(requirement.split(line.text)._replace(name=name))
+                line = line._replace(name=name, text=text)
+        lines.append(line)
+    return tuple(lines), tuple(sorted(declared.items()))
+
+
+def _described(invocation: Invocation, options: Invocation, settings: Settings) -> str:
+    places = [f"the {options.stack} stack"] if options.stack else []
+    places += map(label, options.files)
+    if settings.options.requirements:
+        places.append(settings.file)
+    if invocation.requirements:
+        places.append(COMMAND_LINE)
+    *others, last = _unique(places)
+    return f"{', '.join(others)} and {last}" if others else last

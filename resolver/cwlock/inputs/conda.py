@@ -1,0 +1,82 @@
+"""conda's environment files. The pip section is read; conda's own packages are only listed."""
+
+import os
+import re
+from collections.abc import Iterator
+
+import yaml
+
+from cwlock.inputs import pip_file, requirement
+from cwlock.inputs.gathered import Gathered
+from cwlock.inputs.model import Line
+from cwlock.inputs.text import error_at, label, quoted
+
+_SPEC = re.compile(r"(?:\S+::)?(\w[\w.-]*)\s*(.*)", re.DOTALL)
+_SHAPE = "list conda packages under `dependencies:`, and wheels under its `- pip:`"
+
+
+def read(found: Gathered, path: str, text: str) -> None:
+    shown = label(path)
+    for node in _dependencies(text, shown):
+        origin = f"{shown}:{node.start_mark.line + 1}"
+        if isinstance(node, yaml.ScalarNode):
+            _conda_package(found, node.value, origin)
+        elif isinstance(node, yaml.MappingNode) and [key.value for key, _ in node.value] == ["pip"]:
+            # conda runs pip in the folder of the environment file.
+            reader = pip_file.Reader(found, os.path.dirname(path))
+            reader.read_lines(path, _pip_lines(node.value[0][1], shown))
+        else:
+            raise error_at(origin, "this is neither a conda package nor a pip section", _SHAPE)
+
+
+def _dependencies(text: str, shown: str) -> list[yaml.Node]:
+    """Nodes, not values: they keep their line numbers, and 3.10 stays text."""
+    try:
+        top = yaml.compose(text, yaml.SafeLoader)
+    except (yaml.YAMLError, RecursionError, ValueError) as error:
+        # The error's own text quotes a cut piece of the line, which may be half a password.
+        mark = getattr(error, "problem_mark", None)
+        cause = getattr(error, "problem", None) or "it cannot be parsed"
+        origin = f"{shown}:{mark.line + 1}" if mark else shown
+        raise error_at(origin, f"not valid YAML: {cause}", "mend that line") from None
+    sections = top.value if isinstance(top, yaml.MappingNode) else []
+    for key, _ in sections:
+        if key.value == "pip":
+            raise error_at(f"{shown}:{key.start_mark.line + 1}", "`pip:` is misplaced", _SHAPE)
+    lists = [value for key, value in sections if key.value == "dependencies"]
+    if len(lists) != 1 or not isinstance(lists[0], yaml.SequenceNode):
+        raise error_at(shown, "expected one list of dependencies", _SHAPE)
+    return list(lists[0].value)
+
+
+def _pip_lines(section: yaml.Node, shown: str) -> Iterator[tuple[int, str, str]]:
+    if section.value == "":
+        return
+    if not isinstance(section, yaml.SequenceNode):
+        raise error_at(f"{shown}:{section.start_mark.line + 1}", "`pip:` must be a list", _SHAPE)
+    for item in section.value:
+        number = item.start_mark.line + 1
+        if not isinstance(item, yaml.ScalarNode) or "\0" in item.value:
+            raise error_at(f"{shown}:{number}", "expected a requirement", "put it in quotes")
+        for _, text, comment in pip_file.logical_lines(item.value):
+            yield number, text, comment
+
+
+def _conda_package(found: Gathered, spec: str, origin: str) -> None:
+    match = _SPEC.fullmatch(spec.strip())
+    if not match:
+        raise error_at(origin, f"{quoted(spec)} is not a conda package", _SHAPE)
+    name, bounds = requirement.normalise(match[1]), match[2].replace(" ", "")
+    exact = re.fullmatch(r"=?=?\s*(\d[\w.]*?)(?:\.?\*)?(?:[= ]\S+)?", match[2])
+    if name == "python":
+        if exact and (minor := re.match(r"\d+\.\d+", exact[1])):
+            found.python = minor[0]
+            found.requires_python.append(f"=={minor[0]}.*")
+        elif re.fullmatch(r"([<>]=?\d+(\.\d+)*(,|$))+", bounds):
+            found.requires_python.append(bounds)
+        elif bounds:
+            found.notice(origin, f"the Python version {quoted(bounds)} is ignored")
+    elif name != "pip":
+        found.conda.append(Line(name, name, origin))
+        if exact:
+            found.versions[origin] = exact[1]

@@ -1,0 +1,151 @@
+"""What the inputs mean, in one spelling: how `cwlock check` tells a change from a rewording."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from cwlock.errors import InputError
+from cwlock.inputs import requirement
+from cwlock.inputs.model import IndexSetting, Inputs, Invocation, Line
+from cwlock.inputs.requirement import Parts, normalise
+from cwlock.inputs.text import without_credentials
+
+_MARKER_TOKEN = re.compile(r""""[^"]*"|'[^']*'|[\w.]+|[<>=!~]+|\S""")
+
+
+def digest(inputs: Inputs, target_meaning: Mapping[str, str]) -> str:
+    """A sha256 of all that can change the lock. Catalogues cannot, so they are left out."""
+    options = inputs.options
+    meaning = {
+        "target": dict(target_meaning),
+        "requirements": canonical_lines(inputs),
+        "constraints": _lines(inputs.constraints),
+        "overrides": _lines(inputs.overrides),
+        "hashes": sorted(
+            {
+                (_line(line), *sorted(line.hashes))
+                for line in inputs.requirements + inputs.constraints + inputs.overrides
+                if line.hashes
+            }
+        ),
+        "local-projects": {path: _texts(needs) for path, needs in inputs.local_projects},
+        "requires-python": _specifier(inputs.requires_python),
+        "build": _names(options.build),
+        "no-build": _names(options.no_build),
+        "nightly": _names(options.nightly),
+        "run-setup": _names(options.run_setup),
+        "no-rules": sorted(set(options.no_rules)),
+        "exclude-newer": options.exclude_newer,
+        "built-in-indexes": list(dict.fromkeys(options.indexes)),
+        "indexes": _indexes(inputs.indexes),
+        "no-index": inputs.no_index,
+        "bindings": inputs.bindings,
+        "definitions": [(name, _plain(row)) for name, row in inputs.definitions.items()],
+        "rules": sorted(set(map(_plain, inputs.rules))),
+        "metadata": {
+            name: sorted(
+                _plain({**row, "requires-dist": _texts(row["requires-dist"])}) for row in rows
+            )
+            for name, rows in inputs.metadata.items()
+        },
+        "accepted": sorted(set(inputs.accepted)),
+    }
+    # Without the empty keys, a setting that a later release adds leaves old locks current.
+    text = json.dumps({key: value for key, value in meaning.items() if value}, sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def canonical_lines(inputs: Inputs) -> list[str]:
+    return _lines(inputs.requirements)
+
+
+def _lines(lines: Iterable[Line]) -> list[str]:
+    return sorted(set(map(_line, lines)))
+
+
+def _texts(texts: Iterable[str]) -> list[str]:
+    return _lines(Line("", text, "") for text in texts)
+
+
+def _line(line: Line) -> str:
+    parts = requirement.split(line.text)
+    text = str(
+        Parts(
+            normalise(parts.name),
+            tuple(_names(parts.extras)),
+            _specifier(parts.specifier),
+            line.path or _anonymous(parts.url),
+            _marker(parts.marker),
+        )
+    ).removeprefix("@ ")
+    text = f"-e {text}" if line.editable else text
+    return f"{text} (from {line.index})" if line.index else text
+
+
+def _names(names: Iterable[str]) -> list[str]:
+    return sorted(set(map(normalise, names)))
+
+
+def _specifier(text: str) -> str:
+    return ",".join(sorted(set("".join(text.lower().split()).split(",")) - {""}))
+
+
+def _marker(text: str) -> str:
+    if not text:
+        return ""
+    tokens = [
+        f"'{token[1:-1]}'" if token[0] == '"' and "'" not in token else token
+        for token in _MARKER_TOKEN.findall(text)
+    ]
+    text = " ".join(tokens).replace("( ", "(").replace(" )", ")")
+    # Brackets around one comparison, or around everything, say nothing.
+    text = re.sub(r"\(((?:(?! and | or )[^()])*)\)", r"\1", text)
+    return re.sub(r"^\(([^()]*)\)$", r"\1", text)
+
+
+def _anonymous(text: str) -> str:
+    """Without credentials, even those that are only the names of variables."""
+    if "@" not in text:
+        return text
+    return re.sub(r'://[^/@\s"]*\}:?@', "://", without_credentials(text))
+
+
+def _plain(row: Mapping[str, Any]) -> str:
+    return _anonymous(json.dumps(row, sort_keys=True, default=str))
+
+
+def _indexes(indexes: Iterable[IndexSetting]) -> list[tuple[str, str, str]]:
+    """Order counts within a kind, except among explicit indexes, which are found by name."""
+    rows = dict.fromkeys((i.kind, _anonymous(i.url).rstrip("/"), i.name) for i in indexes)
+    return sorted(rows, key=lambda row: (row[0], row[2] if row[0] == "explicit" else ""))
+
+
+def invocation_to_json(invocation: Invocation) -> dict[str, Any]:
+    return {
+        field.replace("_", "-"): (
+            without_credentials(value)
+            if isinstance(value, str)
+            else list(map(without_credentials, value))
+        )
+        for field, value in invocation._asdict().items()
+        if value
+    }
+
+
+def invocation_from_json(document: Mapping[str, Any]) -> Invocation:
+    values: dict[str, Any] = {}
+    for key, value in document.items():
+        field = key.replace("-", "_")
+        default = Invocation._field_defaults.get(field)
+        if default == "" and isinstance(value, str):
+            values[field] = value
+        elif default == () and isinstance(value, list) and all(isinstance(v, str) for v in value):
+            values[field] = tuple(value)
+        else:
+            raise InputError(
+                f"the lock records an input, {key!r}, that this cwlock cannot read",
+                "upgrade cwlock, or restore the lock from git",
+            )
+    return Invocation(**values)

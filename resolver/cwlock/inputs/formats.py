@@ -1,0 +1,53 @@
+"""Telling which reader a file needs."""
+
+import os
+import re
+from collections.abc import Collection
+
+from cwlock.inputs import pip_file
+from cwlock.inputs.gathered import Gathered
+from cwlock.inputs.table import Table
+from cwlock.inputs.text import error_at, label
+
+_UNREAD = {
+    "Pipfile": "write it out with `pipenv requirements`",
+    "Pipfile.lock": "write it out with `pipenv requirements`",
+    "setup.py": "name its folder as a requirement, or list its dependencies in a file",
+    "setup.cfg": "name its folder as a requirement, or list its dependencies in a file",
+}
+# Standard input has no name, and people name their files freely.
+_TOML = r"(?m)^(\[\[?(project|tool|build-system|dependency-groups|package)s?[\].]|lock-version *=)"
+
+
+def is_toml(path: str, text: str) -> bool:
+    return path.endswith(".toml") or bool(re.search(_TOML, text))
+
+
+def is_lock(document: Table) -> bool:
+    return "lock-version" in document or "package" in document
+
+
+def read(
+    found: Gathered,
+    path: str,
+    text: str,
+    extras: Collection[str] = (),
+    groups: Collection[str] = (),
+) -> None:
+    """Add a file of requirements, in whichever form."""
+    if hint := _UNREAD.get(os.path.basename(path)):
+        raise error_at(path, "cwlock does not read this kind of file", hint)
+    if is_toml(path, text):
+        from cwlock.inputs import pyproject
+
+        document = Table.parse(text, label(path))
+        if is_lock(document):
+            hint = "judge it with `cwlock audit`, or resolve the file that it was made from"
+            raise error_at(label(path), "this is a lock, not a list of requirements", hint)
+        pyproject.read(found, path, document, extras, groups)
+    elif path.endswith((".yml", ".yaml")) or "\ndependencies:" in "\n" + text:
+        from cwlock.inputs import conda
+
+        conda.read(found, path, text)
+    else:
+        pip_file.Reader(found).read(path, text)

@@ -1,0 +1,54 @@
+"""What the readers have found so far."""
+
+import os
+from typing import Any
+
+from cwlock.inputs import requirement
+from cwlock.inputs.model import IndexSetting, Line
+from cwlock.inputs.table import Table
+from cwlock.inputs.text import label, read_text, without_credentials
+
+
+class Gathered:
+    """Every reader adds to one of these. Paths are relative to `root`."""
+
+    def __init__(self, root: str) -> None:
+        self.root = root
+        self.requirements: list[Line] = []
+        self.constraints: list[Line] = []
+        self.overrides: list[Line] = []
+        self.indexes: list[IndexSetting] = []
+        self.no_index = False
+        self.build: list[str] = []
+        self.no_build: list[str] = []
+        self.exclude_newer = ""
+        self.metadata: dict[str, list[dict[str, Any]]] = {}
+        self.requires_python: list[str] = []
+        self.notices: list[str] = []
+        # The extras and groups that the project files define.
+        self.extras: set[str] = set()
+        self.groups: set[str] = set()
+        # What a dump tells of its environment: the Python, and versions by the origin of a line.
+        self.python = ""
+        self.versions: dict[str, str] = {}
+        self.conda: list[Line] = []
+
+    def read(self, path: str) -> str:
+        return read_text(path if path == "-" else os.path.join(self.root, path), label(path))
+
+    def notice(self, origin: str, message: str) -> None:
+        self.notices.append(without_credentials(f"{origin}: {message}"))
+
+    def parse(self, text: str, origin: str, base: str = "", editable: bool = False) -> Line:
+        return requirement.parse(text, origin, self.root, base, editable)
+
+    def parse_list(self, table: Table, key: str, base: str = "") -> list[Line]:
+        origin = table.where(key)
+        return [self.parse(text, origin, base) for text in table.texts(key)]
+
+    def add_index(self, index: IndexSetting, base: str = "") -> None:
+        """An index that is a folder gets a path from the root, so that a lock can record it."""
+        if not requirement.is_url(index.url):
+            path = requirement.relative(requirement.local_path(index.url), self.root, base)
+            index = index._replace(url=path)
+        self.indexes.append(index)

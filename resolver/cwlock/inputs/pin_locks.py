@@ -1,0 +1,152 @@
+"""The pins in a lock: pylock.toml, uv.lock or poetry.lock."""
+
+import re
+
+from cwlock.inputs.pin_model import Pin, PinFile, PinnedFile, file_url, only_python
+from cwlock.inputs.requirement import (
+    any_of,
+    filename_of,
+    is_url,
+    normalise,
+    package_name,
+    release_in,
+)
+from cwlock.inputs.table import Table
+from cwlock.inputs.text import error_at
+
+
+def read(document: Table, folder: str) -> PinFile:
+    """Relative paths start from `folder`, which holds the lock."""
+    python = document.text("requires-python")
+    if "lock-version" in document:
+        if document.text("lock-version").split(".")[0] != "1":
+            message = "cwlock reads only version 1 of this format"
+            raise error_at(document.where("lock-version"), message, "upgrade cwlock")
+        pins = [_pylock_pin(row, folder) for row in document.tables("packages")]
+        target = document.table("tool").table("cwlock").table("target")
+        python = f"=={target.text('python')}" if "python" in target else python
+    elif "version" in document:
+        pins = _uv_pins(document.tables("package"), folder)
+    elif "content-hash" in document.table("metadata"):
+        pins = [_poetry_pin(row, document, folder) for row in document.tables("package")]
+        python = document.table("metadata").text("python-versions")
+    else:
+        hint = "cwlock reads pylock.toml, uv.lock and poetry.lock"
+        raise error_at(document.file, "this is a lock of an unknown kind", hint)
+    return PinFile(pins, [], [], only_python(python))
+
+
+def _pin(row: Table, files: list[PinnedFile], marker: str, index: str, built: bool) -> Pin:
+    version = row.text("version") or row.table("tool").table("cwlock").text("version")
+    has_wheel = any(file.filename.endswith(".whl") for file in files)
+    name = package_name(row.required("name"), row.where("name"))
+    return Pin(
+        name,
+        version or (release_in(files[0].filename)[1] if files else ""),
+        f"{row.file}: {name}",
+        marker,
+        index,
+        tuple(files),
+        tuple(file.sha256 for file in files if file.sha256),
+        built or (bool(files) and not has_wheel),
+    )
+
+
+def _file(place: str, folder: str, sha256: str, filename: str = "") -> PinnedFile:
+    url = place if not place or is_url(place) else file_url(place, folder)
+    return PinnedFile(filename or filename_of(url), url, sha256.lower())
+
+
+def _sha256(row: Table) -> str:
+    algorithm, _, value = row.text("hash").partition(":")
+    return value if algorithm == "sha256" else ""
+
+
+def _pylock_pin(row: Table, folder: str) -> Pin:
+    files = [
+        _file(
+            file.text("url") or file.required("path"),
+            folder,
+            file.table("hashes").text("sha256"),
+            file.text("name"),
+        )
+        for key in ("wheels", "archive", "sdist")
+        for file in row.tables(key)
+    ]
+    # cwlock puts each source build in a group of its own, but always installs it.
+    marker = row.text("marker")
+    if re.fullmatch(r"""["']build-[\w.-]+["'] in dependency_groups""", marker):
+        marker = ""
+    return _pin(row, files, marker, row.text("index"), "vcs" in row or "directory" in row)
+
+
+def _uv_pins(rows: list[Table], folder: str) -> list[Pin]:
+    reached = _uv_conditions(rows)
+    pins = []
+    for row in rows:
+        source = row.table("source")
+        if "virtual" in source:  # A project that is never installed itself.
+            continue
+        registry = source.text("registry")
+        local_registry = bool(registry) and not is_url(registry)
+        files = []
+        for file in row.tables("wheels") + row.tables("sdist"):
+            path = file.text("path")
+            if path and local_registry:
+                path = f"{registry}/{path}"
+            place = file.text("url") or path or source.text("url") or source.text("path")
+            files.append(_file(place, folder, _sha256(file), file.text("filename")))
+        markers = row.texts("resolution-markers") or sorted(reached[row.text("name")])
+        index = file_url(registry, folder) if local_registry else registry
+        built = any(key in source for key in ("git", "editable", "directory"))
+        pins.append(_pin(row, files, any_of(*markers), index, built))
+    return pins
+
+
+def _uv_conditions(rows: list[Table]) -> dict[str, set[str]]:
+    """For each name, markers of which one must hold for it to be installed; "" always holds.
+
+    uv.lock puts markers on the edges: NVIDIA's libraries are plain entries that torch needs only
+    on Linux. The marker nearest to a package on each path is enough to tell such cases.
+    """
+    edges: dict[str, list[tuple[str, str]]] = {row.text("name"): [] for row in rows}
+    for row in rows:
+        needs = row.tables("dependencies")
+        for key in ("optional-dependencies", "dev-dependencies"):
+            needs += [need for name in row.table(key) for need in row.table(key).tables(name)]
+        for need in needs:
+            # `extra` here is uv's own encoding of conflicts, which no environment defines.
+            marker = "" if "extra" in need.text("marker") else need.text("marker")
+            edges[row.text("name")].append((need.text("name"), marker))
+    needed = {name for needs in edges.values() for name, _ in needs}
+    pending = [
+        (row.text("name"), "")
+        for row in rows
+        if row.text("name") not in needed or {"editable", "virtual"} & {*row.table("source")}
+    ]
+    reached: dict[str, set[str]] = {name: set() for name in edges}
+    while pending:
+        name, condition = pending.pop()
+        if name in reached and condition not in reached[name]:
+            reached[name].add(condition)
+            pending += [(need, marker or condition) for need, marker in edges[name]]
+    return reached
+
+
+def _poetry_pin(row: Table, document: Table, folder: str) -> Pin:
+    source = row.table("source")
+    kind, place = source.text("type"), source.text("url")
+    # Before Poetry 1.3 the files were listed at the end of the lock.
+    older = document.table("metadata").table("files")
+    listed = row.tables("files") or older.tables(normalise(row.text("name")))
+    direct = place if kind in ("url", "file") else ""
+    files = [_file(direct, folder, _sha256(file), file.required("file")) for file in listed]
+    if direct and not files:
+        files = [_file(direct, folder, "")]
+    if isinstance(row.data.get("markers"), dict):
+        by_group = row.table("markers")
+        marker = any_of(*(by_group.text(group) for group in row.texts("groups") or by_group))
+    else:
+        marker = row.text("markers")
+    index = place if kind == "legacy" else ""
+    return _pin(row, files, marker, index, kind in ("git", "directory"))

@@ -1,0 +1,58 @@
+"""What a file says is installed, or is to be."""
+
+import os
+import re
+from typing import NamedTuple
+
+from cwlock.inputs.model import IndexSetting
+
+
+class PinnedFile(NamedTuple):
+    """`url` is a `file:` URL for a local file. It and `sha256` are empty when not told."""
+
+    filename: str
+    url: str
+    sha256: str
+
+
+class Pin(NamedTuple):
+    """One package. `version` is empty when the file does not fix it; `specifier` may bound it.
+
+    `index` is the URL of the index that the file names for it. `files` covers all platforms.
+    `built` means that no published wheel stands for it: it is editable, or comes from git, a
+    folder, conda or a source archive.
+    """
+
+    name: str
+    version: str
+    origin: str
+    marker: str = ""
+    index: str = ""  # type: ignore[assignment]  # It hides tuple.index.
+    files: tuple[PinnedFile, ...] = ()
+    hashes: tuple[str, ...] = ()
+    built: bool = False
+    specifier: str = ""
+
+
+class PinFile(NamedTuple):
+    """`python` is a version such as 3.12, when the file tells which one it is for."""
+
+    pins: list[Pin]
+    indexes: list[IndexSetting]
+    notices: list[str]
+    python: str
+
+
+def file_url(path: str, folder: str) -> str:
+    import pathlib
+
+    return pathlib.Path(os.path.abspath(os.path.join(folder, path))).as_uri()
+
+
+def only_python(specifier: str) -> str:
+    """The one minor version that a requires-python allows, if there is only one."""
+    text = ",".join(sorted(specifier.replace(" ", "").split(","), reverse=True))
+    if match := re.fullmatch(r"(?:==(3\.\d+)(?:\.[\d*]+)?|~=(3\.\d+)\.\d+)", text):
+        return match[1] or match[2]
+    match = re.fullmatch(r">=3\.(\d\d?)(?:\.\d+)?,<3\.(\d\d?)(?:\.0)?", text)
+    return f"3.{match[1]}" if match and int(match[2]) == int(match[1]) + 1 else ""

@@ -1,0 +1,86 @@
+"""The packages that a lock, a listing or a requirement file pins, for `cwlock audit`."""
+
+import os
+import re
+
+from cwlock.inputs import formats, pin_listings, pin_locks, requirement
+from cwlock.inputs.gathered import Gathered
+from cwlock.inputs.model import Line
+from cwlock.inputs.pin_model import Pin, PinFile, PinnedFile, file_url, only_python
+from cwlock.inputs.table import Table
+from cwlock.inputs.text import error_at, label, read_text
+
+__all__ = ["Pin", "PinFile", "PinnedFile", "read_pins"]
+
+
+def read_pins(path: str) -> PinFile:
+    text, shown = read_text(path), label(path)
+    result = None
+    if not formats.is_toml(path, text):
+        result = pin_listings.read(text, shown)
+    elif formats.is_lock(document := Table.parse(text, shown)):
+        result = pin_locks.read(document, os.path.dirname(path))
+    result = result or _from_requirements(path, text)
+    if not result.pins:
+        hint = "give requirements, a lock, or the output of `pip freeze` or `pip list`"
+        raise error_at(shown, "it names no package", hint)
+    return result
+
+
+def _from_requirements(path: str, text: str) -> PinFile:
+    found = Gathered(".")
+    formats.read(found, path, text)
+    if optional := sorted(found.extras | found.groups):
+        found.notice(label(path), f"extras and groups are left out: {', '.join(optional)}")
+    overridden = {line.name for line in found.overrides if not requirement.split(line.text).marker}
+    wanted = {line.name for line in found.requirements}
+    lines = [line for line in found.requirements if line.name not in overridden]
+    lines += [line for line in found.overrides if line.name in overridden & wanted]
+    fixed = {
+        line.name: _exact(parts.specifier)
+        for line in found.constraints
+        if not (parts := requirement.split(line.text)).marker and _exact(parts.specifier)
+    }
+
+    pins: dict[Pin, Pin] = {}
+    for line in lines:
+        if not line.name:
+            found.notice(line.origin, "not checked: the URL or path does not tell its package")
+            continue
+        pin = _pin(found, line, os.path.dirname(path))
+        if not (pin.version or pin.built):
+            pin = pin._replace(version=fixed.get(pin.name, ""))
+        pins.setdefault(pin._replace(origin=""), pin)
+    from_conda = [
+        Pin(line.name.strip("-"), found.versions.get(line.origin, ""), line.origin, built=True)
+        for line in found.conda
+        if line.name not in wanted
+    ]
+    bound = {line.index for line in lines}
+    indexes = [each for each in found.indexes if each.kind != "explicit" or each.name in bound]
+    python = found.python or only_python(",".join(found.requires_python))
+    return PinFile([*pins.values(), *from_conda], indexes, found.notices, python)
+
+
+def _exact(specifier: str) -> str:
+    match = re.search(r"(?:^|,)\s*===?\s*([^\s,*]+)\s*(?:,|$)", specifier)
+    return match[1] if match else ""
+
+
+def _pin(found: Gathered, line: Line, folder: str) -> Pin:
+    parts = requirement.split(line.text)
+    index = next((each.url for each in found.indexes if line.index and each.name == line.index), "")
+    pin = Pin(line.name, "", line.origin, parts.marker, index, hashes=line.hashes)
+    url = parts.url.partition("#")[0]
+    if line.path:
+        # pip starts from where it runs, but the file under audit often lies somewhere else.
+        beside = not os.path.exists(line.path) and os.path.exists(os.path.join(folder, line.path))
+        url = file_url(line.path, folder if beside else ".")
+    if not url:
+        return pin._replace(version=_exact(parts.specifier), specifier=parts.specifier)
+    filename = requirement.filename_of(url)
+    version = found.versions.get(line.origin) or requirement.release_in(url)[1]
+    if filename.endswith(requirement.ARCHIVES):
+        sha256 = line.hashes[0] if len(line.hashes) == 1 else ""
+        pin = pin._replace(files=(PinnedFile(filename, url, sha256),))
+    return pin._replace(version=version, built=not filename.endswith(".whl"))

@@ -1,0 +1,172 @@
+"""pyproject.toml: dependencies, extras and dependency groups."""
+
+import os
+from collections.abc import Collection, Iterable
+
+from cwlock.inputs import pip_file, poetry, requirement, uv
+from cwlock.inputs.gathered import Gathered
+from cwlock.inputs.model import Line
+from cwlock.inputs.requirement import normalise
+from cwlock.inputs.table import Table, suggestion
+from cwlock.inputs.text import error_at, quoted
+
+_MAX_EXPANSIONS = 250
+
+
+def has_dependencies(document: Table) -> bool:
+    """Whether the project needs anything when no extra or group is chosen."""
+    project = document.table("project")
+    needs = document.table("tool").table("poetry").table("dependencies")
+    dynamic = "dependencies" in project.texts("dynamic") and _dynamic_files(document)
+    return bool(project.items("dependencies") or dynamic or set(needs) - {"python"})
+
+
+def has_options(document: Table) -> bool:
+    return bool(document.table("project").table("optional-dependencies").data)
+
+
+def _dynamic_files(document: Table, extra: str = "") -> tuple[str, ...]:
+    """The files that setuptools or hatch would read the dependencies, or an extra, from."""
+    tool = document.table("tool")
+    setuptools = tool.table("setuptools").table("dynamic")
+    hatch = tool.table("hatch").table("metadata").table("hooks").table("requirements_txt")
+    if extra:
+        files = setuptools.table("optional-dependencies").table(extra).one_or_more("file")
+        return files or hatch.table("optional-dependencies").texts(extra)
+    return setuptools.table("dependencies").one_or_more("file") or hatch.texts("files")
+
+
+def read(
+    found: Gathered, path: str, document: Table, extras: Collection[str], groups: Collection[str]
+) -> None:
+    """Add the project's dependencies, and those of the named extras and groups that it defines."""
+    base = os.path.dirname(path)
+    tool = document.table("tool")
+    if not any(key in document for key in ("project", "dependency-groups")) and not (
+        "poetry" in tool or "uv" in tool
+    ):
+        hint = "list them under [project], or name a requirement file with -r"
+        raise error_at(document.file, "it declares no dependencies", hint)
+    project = _Project(found, document, base)
+    found.extras.update(project.extras)
+    found.groups.update(project.groups)
+    project.add_dependencies()
+    for extra in extras:
+        if extra in project.extras:
+            project.add_extra(extra)
+    for group in groups:
+        if group in project.groups:
+            project.add_group(group)
+    if python := document.table("project").text("requires-python"):
+        found.requires_python.append(python)
+
+    lines = project.lines
+    if "poetry" in tool:
+        lines = poetry.read(found, document, base, lines, project.chosen_extras | {*extras}, groups)
+    if "uv" in tool:
+        chosen = {"extra": project.chosen_extras, "group": project.chosen_groups}
+        lines = uv.read(found, tool.table("uv"), base, lines, chosen)
+    found.requirements += lines
+
+
+class _Project:
+    """Expands extras and groups, which may refer to each other, into `lines`."""
+
+    def __init__(self, found: Gathered, document: Table, base: str) -> None:
+        self.found = found
+        self.document = document
+        self.base = base
+        self.table = document.table("project")
+        self.name = normalise(self.table.text("name"))
+        self.lines: list[Line] = []
+        self.chosen_extras: set[str] = set()
+        self.chosen_groups: set[str] = set()
+        self._expanded: set[tuple[str, frozenset[str]]] = set()
+
+        tool = document.table("tool")
+        hatch = tool.table("hatch").table("metadata").table("hooks").table("requirements_txt")
+        holders = (self.table, tool.table("setuptools").table("dynamic"), hatch)
+        # From the normalised name to the key as it is written.
+        self.extras = {
+            normalise(key): key for each in holders for key in each.table("optional-dependencies")
+        }
+        self.groups = {normalise(key): key for key in document.table("dependency-groups")}
+        if "dev-dependencies" in tool.table("uv"):
+            self.groups.setdefault("dev", "dev")
+
+    def add_dependencies(self) -> None:
+        self._add(self.found.parse_list(self.table, "dependencies", self.base))
+        if "dependencies" not in self.table.texts("dynamic"):
+            return
+        files = _dynamic_files(self.document)
+        if not files and "poetry" not in self.document.table("tool"):
+            raise error_at(
+                self.table.where("dynamic"),
+                "the dependencies are known only by running the build",
+                "name the file that lists them with -r",
+            )
+        self._add(self._read_files(files))
+
+    def _read_files(self, files: Iterable[str]) -> list[Line]:
+        found = self.found
+        start = len(found.requirements)
+        for file in files:
+            path = requirement.relative(file, found.root, self.base)
+            pip_file.Reader(found, self.base).read(path, found.read(path))
+        lines = found.requirements[start:]
+        del found.requirements[start:]
+        return lines
+
+    def add_extra(self, extra: str, markers: frozenset[str] = frozenset()) -> None:
+        if (extra, markers) in self._expanded:
+            return
+        self._expanded.add((extra, markers))
+        self._limit(len(self._expanded))
+        self.chosen_extras.add(extra)
+        key = self.extras[extra]
+        lines = self.found.parse_list(self.table.table("optional-dependencies"), key, self.base)
+        self._add(lines + self._read_files(_dynamic_files(self.document, key)), markers)
+
+    def _limit(self, count: int) -> None:
+        if count > _MAX_EXPANSIONS:
+            message = "its extras or groups refer to each other too many times"
+            raise error_at(self.document.file, message, "list the packages directly")
+
+    def _add(self, lines: Iterable[Line], markers: frozenset[str] = frozenset()) -> None:
+        marker = requirement.all_of(*sorted(markers))
+        for line in lines:
+            if not self.name or line.name != self.name:
+                self.lines.append(requirement.under(line, marker))
+                continue
+            parts = requirement.split(line.text)
+            for extra in map(normalise, parts.extras):
+                if extra not in self.extras:
+                    message = f"{self.name} has no extra {quoted(extra)}"
+                    raise error_at(line.origin, message, suggestion(extra, self.extras))
+                self.add_extra(extra, markers | {parts.marker} - {""})
+
+    def add_group(self, group: str, within: tuple[str, ...] = ()) -> None:
+        table = self.document.table("dependency-groups")
+        origin = table.where(self.groups[group])
+        if group in within:
+            chain = " -> ".join([*within, group])
+            raise error_at(origin, f"the groups form a cycle: {chain}", "remove one include-group")
+        if group in self.chosen_groups:
+            return
+        self.chosen_groups.add(group)
+        self._limit(len(self.chosen_groups))
+        for item in table.items(self.groups[group]):
+            if isinstance(item, str):
+                self._add([self.found.parse(item, origin, self.base)])
+            elif isinstance(item, dict) and list(item) == ["include-group"]:
+                included = normalise(str(item["include-group"]))
+                if included not in self.groups:
+                    message = f"there is no group {quoted(included)} to include"
+                    raise error_at(origin, message, suggestion(included, self.groups))
+                self.add_group(included, (*within, group))
+            else:
+                hint = 'write "torch>=2.7" or { include-group = "name" }'
+                raise error_at(origin, "expected a requirement or an include", hint)
+        if group == "dev":
+            settings = self.document.table("tool").table("uv")
+            self._add(self.found.parse_list(settings, "dev-dependencies", self.base))
