@@ -57,7 +57,7 @@ def test_verdicts_from_the_listed_groups(rows):
     wrong = []
     for row in rows:
         name = row["filename"].partition("-")[0].replace("_", "-")
-        for case in row["verdicts"]:
+        for case in row.get("verdicts", ()):
             (target,) = request.possible_targets(options(row, case))
             result = judge(name, listed_facts(row), target)
             wrong += disagreement(row, case, result.verdict, [f.code for f in result.findings])
@@ -80,11 +80,12 @@ def test_groups_and_verdicts_from_the_wheels(rows, cwlock):
     wrong = []
     for row in present:
         path = folder / row["filename"]
-        for case in row["verdicts"]:
+        for case in row.get("verdicts", ()):
             flags = [f"--{key}={value}" for key, value in options(row, case).items()]
             report = cwlock("inspect", path, "--json", *flags).json
             codes = [finding["code"] for finding in report["findings"]]
             wrong += disagreement(row, case, report["verdict"], codes)
+        report = cwlock("inspect", path, "--json").json
         assert report["sha256"] == row["sha256"]
         assert {
             library["path"]: counted((g["targets"], g["count"]) for g in library["groups"])
