@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from support.project import Project
 from support.runner import Runner, isolated_environment
 from support.server import Server
 
@@ -41,3 +42,9 @@ def shared():
     if not folder.is_dir():
         pytest.skip("../shared/data is absent")
     return folder
+
+
+@pytest.fixture
+def outdated(cwlock, server):
+    """A locked project whose index has since gained a release."""
+    return Project(cwlock, server)

@@ -93,10 +93,10 @@ class Server:
     def __exit__(self, *_):
         self.close()
 
-    def put(self, path, content, content_type="application/octet-stream"):
+    def put(self, path, content, content_type="application/octet-stream", headers=None):
         """Serve any bytes, such as a find-links page. They win over a project page."""
         body = content.encode() if isinstance(content, str) else content
-        self.files[path] = (body, content_type)
+        self.files[path] = (body, {"Content-Type": content_type, **(headers or {})})
         return self.url + quote(path)
 
     def _link(self, page_path, style, file_path, link):
@@ -205,8 +205,8 @@ class Server:
             on_s3 and "+" in request.target
         )
         if path in self.files and not withheld:
-            body, content_type = self.files[path]
-            return Reply(200, body, {"Content-Type": content_type})
+            body, headers = self.files[path]
+            return Reply(200, body, dict(headers))
         page = self.pages.get(path) or self.pages.get(f"{path}/")
         if not page:
             return Reply(403, _ACCESS_DENIED) if on_s3 else Reply(404, b"Not Found")
