@@ -4,6 +4,7 @@ import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
@@ -25,6 +26,7 @@ class Recipe(NamedTuple):
     requires: tuple[str, ...]
     why_bounds: str
     git: str
+    broken: str
     syntax: str
     offers: tuple[int, ...]
     toolkit_from: tuple[tuple[int, Dotted], ...]
@@ -41,12 +43,15 @@ class Recipe(NamedTuple):
 
 
 class Plan(NamedTuple):
-    """A recipe made concrete. `sms` are the architectures that nvcc must know."""
+    """A recipe made concrete. `sms` are the architectures that nvcc must know, and `requires`
+    names the packages that the build imports or runs.
+    """
 
     arch: str
     verdict: Verdict
     note: str
     sms: tuple[int, ...]
+    requires: tuple[str, ...]
     env: tuple[tuple[str, str], ...]
     jobs: str
     job_gb: int
@@ -55,6 +60,7 @@ class Plan(NamedTuple):
         return {
             "arch": self.arch,
             "sms": list(self.sms),
+            "requires": list(self.requires),
             "env": dict(self.env),
             "jobs": self.jobs,
             "job-gb": self.job_gb,
@@ -87,6 +93,8 @@ def obstacle(recipe: Recipe, target: Target) -> str:
     PTX counts as serving a GPU only where the recipe names it as a way out.
     """
     toolkit = target.flavour
+    if recipe.broken:
+        return f"{recipe.broken}; take another release"
     for gpu in target.gpus:
         if recipe.feature and recipe.feature not in gpu.features:
             title = gpus.feature_titles()[recipe.feature]
@@ -132,6 +140,7 @@ def plan(recipe: Recipe, target: Target, torch: Version | None) -> Plan:
         verdict if recipe.kernels else "none",
         "; ".join(notes),
         tuple(sorted({image.sm for image in images})),
+        tuple(sorted({Requirement(text).name for text in recipe.requires})),
         tuple(sorted((name, value.replace("{arch}", arch)) for name, value in recipe.env)),
         recipe.jobs,
         recipe.job_gb,
@@ -206,6 +215,7 @@ def _recipe(row: Mapping[str, Any]) -> Recipe:
         requires=tuple(row.get("requires", ())),
         why_bounds=row.get("why-bounds", ""),
         git=row.get("git", ""),
+        broken=row.get("broken", ""),
         syntax=row["syntax"],
         offers=tuple(row.get("offers", ())),
         toolkit_from=tuple((int(sm), Dotted.parse(text)) for sm, text in floors.items()),
