@@ -1,0 +1,106 @@
+"""A lock as a Dockerfile: one stage with the toolkit that builds, one that only runs."""
+
+import json
+import os
+import re
+
+from cwlock.errors import InputError
+from cwlock.lock import script
+from cwlock.lock.document import Lock
+from cwlock.lock.export import Export, local_path
+from cwlock.lock.steps import advice_for, steps_for
+from cwlock.target.cuda import Dotted
+from cwlock.target.model import Target
+
+_UBUNTU = {Dotted(2, 35): "22.04", Dotted(2, 39): "24.04"}
+_PLATFORMS = {"x86_64": "linux/amd64", "aarch64": "linux/arm64"}
+# Docker expands variables, globs and quotes in these places, whatever surrounds them.
+_PLAIN = re.compile(r"\w[\w./+@ -]*|\.")
+
+_TEMPLATE = """\
+# syntax=docker/dockerfile:1
+# Exported by cwlock for {target}.
+# Build it in the lock's folder: docker build --platform {platform} .
+ARG BUILD_IMAGE={build_image}
+ARG RUN_IMAGE={run_image}
+
+FROM ${{BUILD_IMAGE}} AS build
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates git
+COPY --from=ghcr.io/astral-sh/uv:0.13 /uv /usr/local/bin/uv
+ENV UV_PYTHON_INSTALL_DIR=/opt/python UV_LINK_MODE=copy
+WORKDIR /app
+{copies}
+RUN --mount=type=cache,target=/root/.cache <<'CWLOCK'
+{script}CWLOCK
+
+FROM ${{RUN_IMAGE}}
+# Triton and torch.compile need a C and C++ compiler at run time.
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates g++ \\
+    && rm -rf /var/lib/apt/lists/*
+COPY --from=build /opt/python /opt/python
+COPY --from=build /opt/venv /opt/venv
+{run_time}ENV VIRTUAL_ENV=/opt/venv PATH=/opt/venv/bin:$PATH
+WORKDIR /app
+CMD ["python"]
+"""
+
+
+def dockerfile(lock: Lock) -> Export:
+    steps = steps_for(lock)
+    target = steps.target
+    if target.platform.is_windows:
+        raise InputError(
+            f"{lock.path} is for Windows, and NVIDIA's CUDA images are Linux",
+            "resolve again with --platform linux-x86_64",
+        )
+    folder, filename = os.path.split(lock.path)
+    paths = [local_path(lock, entry, folder or os.curdir) for entry in lock.entries]
+    copies = [_copy(path) for path in sorted({filename, *filter(None, paths)})]
+
+    run_time = [line for variable in sorted(lock.environment) for line in _program(lock, variable)]
+    if any(entry.row.get("directory", {}).get("editable") for entry in lock.entries):
+        run_time.append("COPY --from=build /app /app")
+    if any(build.entry.verdict == "none" for build in steps.builds):
+        kind = "devel"  # It compiles its kernels when it runs.
+    elif any(entry.name.startswith("nvidia-cublas") for entry in lock.entries):
+        kind = "base"  # The wheels bring CUDA's libraries.
+    else:
+        kind = "runtime"
+    text = _TEMPLATE.format(
+        target=target,
+        platform=_PLATFORMS[target.platform.machine],
+        build_image=_image(target, target.flavour, "devel"),
+        run_image=_image(target, target.flavour, kind),
+        copies="\n".join(copies),
+        script=script.render(lock._replace(path=filename), "sh", "/opt/venv"),
+        run_time="".join(f"{line}\n" for line in run_time),
+    )
+    return Export(text, [])
+
+
+def _image(target: Target, release: Dotted, kind: str) -> str:
+    ubuntu = next((name for glibc, name in _UBUNTU.items() if glibc >= target.glibc), "24.04")
+    return f"nvidia/cuda:{release}.0-{kind}-ubuntu{ubuntu}"
+
+
+def _copy(path: str) -> str:
+    if not _PLAIN.fullmatch(path):
+        raise InputError(
+            f"a Dockerfile cannot copy {path!r}",
+            "keep local packages under the lock's folder, with plain names",
+        )
+    return f"COPY {json.dumps([path, path], ensure_ascii=False)}"
+
+
+def _program(lock: Lock, variable: str) -> list[str]:
+    """Brings in one program from the toolkit that the finding names, and points at it."""
+    target, program = Target.from_json(lock.target), lock.environment[variable]
+    if not re.fullmatch(r"\w[\w-]*", str(program)):
+        raise InputError(f"{lock.path} sets {variable} to {program!r}, which is no program's name")
+    named = re.search(r"CUDA (\d\d\.\d)", advice_for(lock, variable))
+    release = Dotted.parse(named[1]) if named else target.flavour
+    path = f"/opt/cuda-{release}/{program}"
+    return [
+        f"COPY --from={_image(target, release, 'devel')} /usr/local/cuda/bin/{program} {path}",
+        f"ENV {variable}={path}",
+    ]

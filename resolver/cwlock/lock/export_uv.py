@@ -1,0 +1,170 @@
+"""A lock as `[tool.uv]` settings, under which `uv lock` picks the same versions."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import tomlkit
+from tomlkit.exceptions import TOMLKitError
+from tomlkit.items import Array, InlineTable
+
+from cwlock.errors import InputError
+from cwlock.lock.document import Entry, Lock
+from cwlock.lock.export import Export, local_path
+from cwlock.lock.export_mark import MARK, without_exported
+from cwlock.lock.script import one_line
+from cwlock.lock.steps import Steps, steps_for
+
+
+def fragment(lock: Lock, folder: str) -> Export:
+    """To be added to a pyproject.toml in `folder` that has the lock's requirements."""
+    steps = steps_for(lock)
+    document = tomlkit.document()
+    _apply(document, lock, steps, folder)
+    header = [f"Exported by cwlock for {steps.target}.", "It pins these [project] dependencies:"]
+    header += [f"  {requirement}" for requirement in _roots(lock)]
+    text = "".join(f"# {one_line(line)}\n" for line in header) + "\n" + tomlkit.dumps(document)
+    return Export(text, steps.reminders)
+
+
+def merged(lock: Lock, path: str, text: str) -> Export:
+    """`text` is the present content of the pyproject.toml at `path`, or empty."""
+    steps = steps_for(lock)
+    folder = os.path.dirname(os.path.abspath(path))
+    try:
+        document = tomlkit.parse(without_exported(text))
+        if "project" not in document:
+            name = re.sub(r"[^a-z0-9]+", "-", os.path.basename(folder).lower()).strip("-")
+            document["project"] = {
+                "name": name or "project",
+                "version": "0",
+                "requires-python": steps.target.requires_python,
+                "dependencies": _roots(lock),
+            }
+        _apply(document, lock, steps, folder)
+    except (TOMLKitError, AttributeError, KeyError, TypeError, ValueError) as error:
+        raise InputError(
+            f"cannot merge into {path}: {error}", "mend the file, or export without --merge"
+        ) from error
+    # Where the last export's rows were taken out, their blank lines are left.
+    updated = tomlkit.dumps(document)
+    return Export(text if updated.split() == text.split() else updated, steps.reminders)
+
+
+def _roots(lock: Lock) -> list[str]:
+    return list(lock.tool.get("inputs", {}).get("requirements", ()))
+
+
+def _apply(document: Any, lock: Lock, steps: Steps, folder: str) -> None:
+    settings = document.setdefault("tool", tomlkit.table(is_super_table=True))
+    settings = settings.setdefault("uv", tomlkit.table())
+    target = steps.target
+    entries = {entry.name: entry for entry in lock.entries if not _is_project(lock, entry, folder)}
+    python = f"python_version == '{target.python[0]}.{target.python[1]}'"
+    # uv wants environments that do not overlap, so the project's own must go.
+    if settings.get("environments"):
+        settings["environments"].clear()
+    _extend(settings, "environments", [f"{target.platform.marker} and {python}"])
+
+    # uv applies a source only to a package that is named somewhere, so all are constrained.
+    pins = {name: f"{name}=={entry.version}" for name, entry in entries.items()}
+    _extend(settings, "constraint-dependencies", list(pins.values()))
+    _extend(settings, "override-dependencies", list(lock.tool.get("overrides", ())))
+    from_index = [b.entry.name for b in steps.builds if b.entry.source not in ("git", "path")]
+    _extend(settings, "no-binary-package", from_index)
+
+    for build in steps.builds:
+        entry = build.entry
+        if needs := [pins[name] for name in build.requires if name in pins]:
+            _set(settings, "extra-build-dependencies", entry.name, tomlkit.item(needs))
+        _set(settings, "extra-build-variables", entry.name, _inline(build.env))
+        # Without this, `uv lock` would run the build just to learn its dependencies.
+        row = {"name": entry.name, "version": entry.version, "requires-dist": entry.needs}
+        if all(_name(old["name"]) != entry.name for old in settings.get("dependency-metadata", ())):
+            _append(settings, "dependency-metadata", row)
+
+    bound = set(map(_name, settings.get("sources", ())))
+    for entry in entries.values():
+        if entry.name not in bound and (source := _source(settings, lock, entry, folder)):
+            _set(settings, "sources", entry.name, _inline(source))
+
+
+def _is_project(lock: Lock, entry: Entry, folder: str) -> bool:
+    return local_path(lock, entry, folder) == "."
+
+
+def _source(settings: Any, lock: Lock, entry: Entry, folder: str) -> dict[str, Any]:
+    if path := local_path(lock, entry, folder):
+        editable = entry.row.get("directory", {}).get("editable")
+        return {"path": path, **({"editable": True} if editable else {})}
+    table = entry.row.get("vcs", entry.file)
+    inside = {"subdirectory": table["subdirectory"]} if "subdirectory" in table else {}
+    if "vcs" in entry.row:
+        return {"git": table["url"], "rev": table["commit-id"], **inside}
+    index = entry.row.get("index")
+    if entry.source == "pypi":
+        if index:
+            _index(settings, index, entry.source, "default")
+        return {}
+    # A nightly index moves on, while the file stays at its commit's URL.
+    if index and "nightly" not in entry.source:
+        return {"index": _index(settings, index, entry.source, "explicit")}
+    return {"url": table["url"], **inside}
+
+
+def _index(settings: Any, url: str, label: str, kind: str) -> str:
+    """The name of the index at `url`, which is added if the project has no name for it."""
+    names = {row["name"]: row.get("url", "") for row in settings.get("index", ()) if "name" in row}
+    for name, known in names.items():
+        if known.rstrip("/") == url.rstrip("/"):
+            return str(name)
+    name = re.sub(r"[^a-z0-9]+", "-", label.lower()).strip("-")
+    if not name or name in names:
+        name = f"{name or 'index'}-{len(names) + 1}"
+    _append(settings, "index", {"name": name, "url": url, kind: True})
+    return name
+
+
+def _extend(settings: Any, key: str, wanted: list[str]) -> None:
+    """Each new item gets a line of its own, and the project's items keep their comments."""
+    if missing := [item for item in wanted if item not in settings.get(key, ())]:
+        if not settings.get(key) and "#" not in settings.get(key, tomlkit.array()).as_string():
+            settings[key] = tomlkit.array()
+        items = settings[key].multiline(True)
+        for item in missing:
+            items.add_line(item, comment=MARK)
+
+
+def _set(settings: Any, key: str, name: str, value: Any) -> None:
+    table = settings.setdefault(key, tomlkit.table())
+    if isinstance(table, InlineTable):
+        # An inline table has no room for a comment on each key.
+        table = settings[key] = tomlkit.item(table.unwrap())
+    spelled = next((old for old in table if _name(old) == name), name)
+    table[spelled] = value
+    table[spelled].comment(MARK)
+
+
+def _append(settings: Any, key: str, fields: Mapping[str, Any]) -> None:
+    rows = settings.setdefault(key, tomlkit.aot())
+    if isinstance(rows, Array):
+        rows.multiline(True).add_line(_inline(fields), comment=MARK)
+        return
+    row = tomlkit.table()
+    row.comment(MARK)
+    for field, value in fields.items():
+        item = tomlkit.item(value)
+        item.comment(MARK)
+        row.add(field, item)
+    rows.append(row)
+
+
+def _inline(values: Mapping[str, Any]) -> Any:
+    table = tomlkit.inline_table()
+    table.update(values)
+    return table
+
+
+def _name(requirement: str) -> str:
+    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement.strip())[0]).lower()
