@@ -17,7 +17,7 @@ from cwlock.inputs.text import error_at, label, quoted
 COMMAND_LINE = "the command line"
 DEFAULT_STACK = "unsloth"
 
-_PACKAGE_LISTS = ("build", "no_build", "nightly", "run_setup")
+_PACKAGE_LISTS = ("build", "no_build", "run_setup")
 
 
 def collect(invocation: Invocation, settings: Settings, root: str) -> Inputs:

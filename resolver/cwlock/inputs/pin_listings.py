@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from cwlock.inputs.pin_model import Pin, PinFile
-from cwlock.inputs.pip_file import BANNER, CHATTER
+from cwlock.inputs.pip_file import BANNER
 from cwlock.inputs.requirement import NAME, normalise, package_name
 from cwlock.inputs.table import Table
 from cwlock.inputs.text import error_at, quoted
@@ -65,22 +65,21 @@ def _json(text: str, inside: int, shown: str) -> list[Pin]:
 
 
 def _pip_list(lines: list[tuple[str, str]], notices: list[str]) -> Iterator[Pin]:
-    """A third word may be a build number or a path, so only its column tells an editable."""
-    editable_at: int | None = None
+    """A third word may be a build number or a path, and `pip list -v` gives every row a path."""
+    header = ""
     for origin, line in lines:
         if _HEADER.match(line):
-            # Older pips head the editables' column "Location"; `pip list -v` fills that for all.
-            column = re.search(r"Editable project location|Location$", line)
-            editable_at = column.start() if column else -1
+            header = line
             continue
-        if not line.strip("-` \t") or line.lstrip().startswith("#") or re.match(BANNER, line):
+        if not line.replace("-", "").strip() or re.match(rf"\s*#|{BANNER}", line):
             continue
         row = re.match(rf"\s*({NAME})\s+({_VERSION})(?!\S)", line)
-        if editable_at is None or line.startswith(CHATTER) or not row:
+        if not header or not row:
             notices.append(f"{origin}: skipped {quoted(line)}, which is not a row of the table")
             continue
-        cell = line[editable_at : editable_at + 1] if editable_at >= row.end() else ""
-        yield Pin(normalise(row[1]), row[2], origin, built=bool(cell.strip()))
+        # Paths are counted, not found by their column: pasting often collapses the spaces.
+        paths = len(re.findall(r"\s(?:[/\\]|[A-Za-z]:[/\\])", line[row.end() :]))
+        yield Pin(normalise(row[1]), row[2], origin, built=paths > int("Installer" in header))
 
 
 def _conda_row(line: str, origin: str) -> Pin:

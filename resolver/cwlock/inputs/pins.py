@@ -12,9 +12,12 @@ from cwlock.inputs.text import error_at, label, read_text
 
 __all__ = ["Pin", "PinFile", "PinnedFile", "read_pins"]
 
+# What a listing picks up on its way through a log or a bug report: colours and code fences.
+_DECORATION = re.compile(r"\x1b\[[\d;]*m|^```\w*[ \t]*$", re.MULTILINE)
+
 
 def read_pins(path: str) -> PinFile:
-    text, shown = read_text(path), label(path)
+    text, shown = _DECORATION.sub("", read_text(path)), label(path)
     result = None
     if not formats.is_toml(path, text):
         result = pin_listings.read(text, shown)

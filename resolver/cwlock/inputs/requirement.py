@@ -116,7 +116,7 @@ def unquote(text: str) -> str:
 
 
 def filename_of(url: str) -> str:
-    return unquote(re.split(r"[?#]", url)[0].rpartition("/")[2])
+    return unquote(re.split(r"[?#]", url)[0].replace("\\", "/").rpartition("/")[2])
 
 
 def release_in(url: str) -> tuple[str, str]:

@@ -135,9 +135,12 @@ def _definitions(table: Table) -> dict[str, dict[str, Any]]:
     for name in table:
         row = table.table(name)
         row.allow(_INDEX_KEYS)
-        row.text("url")
+        row.required("url")
         row.texts("projects")
-        row.flag("explicit")
+        for key in ("explicit", "beside-pypi", "nightly"):
+            row.flag(key)
+        if any(type(status) is not int for status in row.items("absent")):
+            raise row.wrong("absent", "a list of HTTP statuses", "absent = [403, 404]")
     return dict(table.data)
 
 

@@ -11,7 +11,7 @@ from cwlock.errors import InputError
 MAX_BYTES = 64 << 20
 
 # The second branch takes a password with a bare / or ? in it, but not a port.
-_USERINFO = re.compile(r"""(ssh)?://([^/?\s"]*|[\w.%-]+:(?![\d$/\\])[^\s@"]*)@""")
+_USERINFO = re.compile(r"""(ssh)?://([^/?\s"]*|[\w.%-]+:(?!\d+[/?]|[$/\\])[^\s@"]*)@""")
 _VARIABLE = r"\$\{(\w+)\}"
 
 
