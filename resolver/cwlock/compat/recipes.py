@@ -153,7 +153,7 @@ def _image_for(recipe: Recipe, gpu: Gpu, toolkit: Dotted, torch: Version | None)
         image = Image(False, sm, "a" if recipe.exact_from and sm >= recipe.exact_from else "")
         if loads(image, gpu, toolkit):
             return image
-    if recipe.ptx and recipe.ptx <= gpu.sm:
+    if recipe.ptx and recipe.ptx <= gpu.sm and gpus.table()[recipe.ptx].compiled_by(toolkit):
         return Image(True, recipe.ptx, "")
     return None
 

@@ -33,6 +33,7 @@ def merged(lock: Lock, path: str, text: str) -> Export:
     steps = steps_for(lock)
     folder = os.path.dirname(os.path.abspath(path))
     try:
+        before = tomlkit.parse(text).unwrap()
         document = tomlkit.parse(without_exported(text))
         if "project" not in document:
             name = re.sub(r"[^a-z0-9]+", "-", os.path.basename(folder).lower()).strip("-")
@@ -47,9 +48,9 @@ def merged(lock: Lock, path: str, text: str) -> Export:
         raise InputError(
             f"cannot merge into {path}: {error}", "mend the file, or export without --merge"
         ) from error
-    # Where the last export's rows were taken out, their blank lines are left.
-    updated = tomlkit.dumps(document)
-    return Export(text if updated.split() == text.split() else updated, steps.reminders)
+    # A repeated merge would reorder the tables that it took out and put back.
+    unchanged = before == document.unwrap()
+    return Export(text if unchanged else tomlkit.dumps(document), steps.reminders)
 
 
 def _roots(lock: Lock) -> list[str]:
