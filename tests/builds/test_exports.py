@@ -1,5 +1,6 @@
 """The exports, given to the real pip and uv."""
 
+import contextlib
 import importlib.util
 import sys
 import tomllib
@@ -31,6 +32,8 @@ line-length = 80  # narrow screens
 """
 PINS = {"app": "1.0", "dep": "1.0", "ext": "1.0", "headers": "1.0", "torch": "2.9.0+cu128"}
 
+needs_pip = pytest.mark.skipif(not importlib.util.find_spec("ensurepip"), reason="there is no pip")
+
 
 @pytest.fixture
 def lock(cwlock, server):
@@ -57,7 +60,7 @@ def uv_lock(cwlock):
     return {row["name"]: row["version"] for row in rows if "virtual" not in row["source"]}
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("ensurepip"), reason="this Python has no pip")
+@needs_pip
 def test_pip_installs_the_requirements_and_the_commands_below_them(cwlock, server, lock):
     text, notes = export.requirements(lock)
     assert notes == ["ext needs a pip command of its own, which is in a comment at the end"]
@@ -74,6 +77,23 @@ def test_pip_installs_the_requirements_and_the_commands_below_them(cwlock, serve
     assert builds(cwlock)[0]["TORCH_CUDA_ARCH_LIST"] == "12.0"
 
 
+@needs_pip
+def test_pip_installs_local_wheels_by_relative_path(cwlock):
+    rows = []
+    for name, folder in (("a", "wheels"), ("b", "odd #name")):
+        dist = wheel(name, "1")
+        dist.save(cwlock.folder / folder)
+        rows.append(wheel_row(dist, "", "path"))
+        rows[-1]["wheels"][0]["path"] = f"../{folder}/{dist.filename}"
+    lock = write_lock(cwlock, rows, target(), "locks/pylock.toml")
+    with contextlib.chdir(cwlock.folder):
+        cwlock.write("requirements.txt", export.requirements(lock).text)
+    assert run(cwlock, sys.executable, "-m", "venv", "env").returncode == 0
+    done = run(cwlock, "env/bin/pip", "install", "--no-index", "-r", "requirements.txt")
+    assert done.returncode == 0, done.stderr
+    assert installed(cwlock.folder / "env").keys() >= {"a", "b"}
+
+
 def test_a_url_cannot_add_a_line_or_an_option(cwlock):
     url = "https://example.org/a.whl --pre ${HOME}\n--index-url x"
     text, _ = export.requirements(
@@ -84,7 +104,10 @@ def test_a_url_cannot_add_a_line_or_an_option(cwlock):
     ]
 
 
-def test_uv_locks_and_builds_the_same_from_the_fragment(cwlock, lock):
+@pytest.mark.parametrize("source", ["pypi", "url"])
+def test_uv_locks_and_builds_the_same_from_the_fragment(cwlock, lock, source):
+    entries = [entry._replace(source=source) if entry.build else entry for entry in lock.entries]
+    lock = lock._replace(entries=entries)
     head = PROJECT.partition("[tool.uv]")[0]
     cwlock.write("pyproject.toml", head + export_uv.fragment(lock, str(cwlock.folder)).text)
     assert uv_lock(cwlock) == PINS

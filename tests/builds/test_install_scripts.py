@@ -20,6 +20,7 @@ from made_locks import (
     write_lock,
 )
 
+from cwlock.compat import recipes
 from cwlock.errors import InputError
 from cwlock.lock import built, script
 from support.wheels import wheel
@@ -147,6 +148,17 @@ def test_a_conda_toolkit_is_taken_from_its_targets_folder(cwlock, server, instal
     assert seen["CUDA_HOME"] == str(inner)
     assert seen["CPATH"].startswith(f"{inner}/include:")
     assert seen["CPATH"].endswith("/site-packages/nvidia/cublas/include")
+
+
+def test_a_build_with_no_cuda_sources_needs_no_toolkit(cwlock, server, install):
+    recipe = recipes.general(uses_torch=True, has_cuda=False)
+    assert recipes.obstacle(recipe, target(cuda="12.6")) == ""
+    plan, rows = recipes.plan(recipe, target(), None), stack(server, target())
+    rows[0]["tool"]["cwlock"] |= {"build": plan.to_json(), "verdict": plan.verdict}
+    lock = write_lock(cwlock, rows, target())
+    done = install(lock, CUDA_HOME="/nowhere", **NO_KERNELS)
+    assert done.returncode == 0, done.stderr
+    assert built.check(lock.entries[0], str(cwlock.folder / ".venv"), target()).findings == []
 
 
 def test_a_git_commit_is_built(cwlock, server, install, home, tmp_path):

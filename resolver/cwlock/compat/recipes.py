@@ -82,9 +82,10 @@ def find(name: str, version: Version) -> Recipe | None:
     return _recipe(row)
 
 
-def general(uses_torch: bool) -> Recipe:
-    """The recipe for a project that has none of its own."""
-    return _recipe(data.table("recipes")["general"]["torch" if uses_torch else "cmake"])
+def general(uses_torch: bool, has_cuda: bool = True) -> Recipe:
+    """The recipe for a project that has none of its own. Without CUDA, it needs no toolkit."""
+    recipe = _recipe(data.table("recipes")["general"]["torch" if uses_torch else "cmake"])
+    return recipe if has_cuda else recipe._replace(syntax="", env=(), kernels=False)
 
 
 def obstacle(recipe: Recipe, target: Target) -> str:
@@ -104,7 +105,7 @@ def obstacle(recipe: Recipe, target: Target) -> str:
     if recipe.toolkit_below and toolkit >= recipe.toolkit_below:
         cause = f"its fixed list has architectures that toolkit {toolkit} no longer compiles"
         return f"{cause}; {_remedy(recipe, target)}"
-    for gpu in target.gpus:
+    for gpu in target.gpus if recipe.syntax else ():
         if _image_for(recipe, gpu, toolkit, None):
             continue
         if recipe.offers and gpu.compiled_by(toolkit):
@@ -121,7 +122,7 @@ def plan(recipe: Recipe, target: Target, torch: Version | None) -> Plan:
     """The build for a target that has no `obstacle`."""
     toolkit = target.flavour
     images, notes = set(), []
-    for gpu in target.gpus:
+    for gpu in target.gpus if recipe.syntax else ():
         image = _image_for(recipe, gpu, toolkit, torch) or _last_resort(recipe, gpu, toolkit, torch)
         images.add(image)
         wanted = _spell(recipe, Image(False, gpu.sm, ""))
@@ -136,7 +137,7 @@ def plan(recipe: Recipe, target: Target, torch: Version | None) -> Plan:
     arch = ";".join(_spell(recipe, image) for image in sorted(images, key=lambda i: (i.sm, i)))
     verdict: Verdict = "jit" if any(image.is_ptx for image in images) else "native"
     return Plan(
-        arch,
+        arch or "cpu",
         verdict if recipe.kernels else "none",
         "; ".join(notes),
         tuple(sorted({image.sm for image in images})),

@@ -65,7 +65,7 @@ def _pin(lock: Lock, entry: Entry) -> str:
         return f"{entry.name}=={entry.version}"
     path = local_path(lock, entry)
     if path and _escaped(path) != path:
-        return f"{entry.name} @ file:{urllib.parse.quote(path)}"
+        return f"file:{urllib.parse.quote(path)}"
     return _location(lock, entry)
 
 

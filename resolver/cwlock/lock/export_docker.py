@@ -60,7 +60,7 @@ def dockerfile(lock: Lock) -> Export:
     run_time = [line for variable in sorted(lock.environment) for line in _program(lock, variable)]
     if any(entry.row.get("directory", {}).get("editable") for entry in lock.entries):
         run_time.append("COPY --from=build /app /app")
-    if any(build.entry.verdict == "none" for build in steps.builds):
+    if any(build.sms and build.entry.verdict == "none" for build in steps.builds):
         kind = "devel"  # It compiles its kernels when it runs.
     elif any(entry.name.startswith("nvidia-cublas") for entry in lock.entries):
         kind = "base"  # The wheels bring CUDA's libraries.

@@ -24,7 +24,7 @@ def fragment(lock: Lock, folder: str) -> Export:
     _apply(document, lock, steps, folder)
     header = [f"Exported by cwlock for {steps.target}.", "It pins these [project] dependencies:"]
     header += [f"  {requirement}" for requirement in _roots(lock)]
-    text = "".join(f"# {one_line(line)}\n" for line in header) + "\n" + tomlkit.dumps(document)
+    text = "".join(f"# {one_line(line)}\n" for line in header) + "\n" + _dumps(document)
     return Export(text, steps.reminders)
 
 
@@ -50,7 +50,12 @@ def merged(lock: Lock, path: str, text: str) -> Export:
         ) from error
     # A repeated merge would reorder the tables that it took out and put back.
     unchanged = before == document.unwrap()
-    return Export(text if unchanged else tomlkit.dumps(document), steps.reminders)
+    return Export(text if unchanged else _dumps(document), steps.reminders)
+
+
+def _dumps(document: tomlkit.TOMLDocument) -> str:
+    """With one blank line between what was added and the next table."""
+    return re.sub(rf"(?<=# {MARK})\n+(?=\[)", "\n\n", tomlkit.dumps(document))
 
 
 def _roots(lock: Lock) -> list[str]:
@@ -72,7 +77,8 @@ def _apply(document: Any, lock: Lock, steps: Steps, folder: str) -> None:
     pins = {name: f"{name}=={entry.version}" for name, entry in entries.items()}
     _extend(settings, "constraint-dependencies", list(pins.values()))
     _extend(settings, "override-dependencies", list(lock.tool.get("overrides", ())))
-    from_index = [b.entry.name for b in steps.builds if b.entry.source not in ("git", "path")]
+    sources = {name: _source(settings, lock, entry, folder) for name, entry in entries.items()}
+    from_index = [b.entry.name for b in steps.builds if not sources.get(b.entry.name, True)]
     _extend(settings, "no-binary-package", from_index)
 
     for build in steps.builds:
@@ -80,15 +86,17 @@ def _apply(document: Any, lock: Lock, steps: Steps, folder: str) -> None:
         if needs := [pins[name] for name in build.requires if name in pins]:
             _set(settings, "extra-build-dependencies", entry.name, tomlkit.item(needs))
         _set(settings, "extra-build-variables", entry.name, _inline(build.env))
-        # Without this, `uv lock` would run the build just to learn its dependencies.
+        # Without this, `uv lock` would run the build just to learn its dependencies. With
+        # it, uv skips the download of an sdist named by URL, and then fails for want of its hash.
         row = {"name": entry.name, "version": entry.version, "requires-dist": entry.needs}
-        if all(_name(old["name"]) != entry.name for old in settings.get("dependency-metadata", ())):
+        declared = (_name(old["name"]) for old in settings.get("dependency-metadata", ()))
+        if entry.name not in declared and not (entry.sha256 and sources.get(entry.name)):
             _append(settings, "dependency-metadata", row)
 
     bound = set(map(_name, settings.get("sources", ())))
-    for entry in entries.values():
-        if entry.name not in bound and (source := _source(settings, lock, entry, folder)):
-            _set(settings, "sources", entry.name, _inline(source))
+    for name, source in sources.items():
+        if source and name not in bound:
+            _set(settings, "sources", name, _inline(source))
 
 
 def _is_project(lock: Lock, entry: Entry, folder: str) -> bool:

@@ -49,11 +49,12 @@ def _sh(steps: Steps, path: str, venv: str | None) -> str:
         f"uv_sync {_hash_option(steps)} || exit 1",
     ]
     if steps.builds:
+        wanted = q(steps.target.flavour.major, steps.toolkit_hint, *steps.sms)
         lines = [
-            f"check_nvcc {q(steps.target.flavour.major, steps.toolkit_hint, *steps.sms)}",
+            f"check_nvcc {wanted}" if steps.sms else "release=none",
             'rm -f -- "$stamp"',
             *lines,
-            "use_toolkit",
+            *(["use_toolkit"] if steps.sms else []),
             *(f"build {q(*_build_arguments(steps, b), *b.settings)}" for b in steps.builds),
             f'echo {q(steps.keys)} >"$stamp"',
         ]
@@ -85,11 +86,12 @@ def _powershell(steps: Steps, path: str, venv: str | None) -> str:
     ]
     if steps.builds:
         wanted = q(steps.target.flavour.major, steps.toolkit_hint)
+        no_toolkit = "@{ Release = 'none' }"
         lines = [
-            f"$nvcc = Find-Nvcc {wanted} {array(steps.sms)}",
+            "$nvcc = " + (f"Find-Nvcc {wanted} {array(steps.sms)}" if steps.sms else no_toolkit),
             "Remove-Item -LiteralPath $stamp -Force -ErrorAction Ignore",
             *lines,
-            "Use-Toolkit $nvcc",
+            *(["Use-Toolkit $nvcc"] if steps.sms else []),
             *(
                 f"Build-Package $nvcc {q(*_build_arguments(steps, b))} {array(b.settings)}"
                 for b in steps.builds

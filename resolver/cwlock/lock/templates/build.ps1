@@ -81,7 +81,7 @@ function Build-Package($nvcc, $name, $key, $jobs, $gb, $hashes, [string[]]$setti
     $cache = "$builds/$name-$key-$($nvcc.Release)"
     $limit = [Environment]::GetEnvironmentVariable($jobs)
     $settings += "$jobs=$(if ($limit) { $limit } else { Get-JobCount $gb })"
-    Say "Building $name with CUDA $($nvcc.Release): $settings"
+    Say "Building $name (toolkit: $($nvcc.Release)) with $settings"
     if ($env:CWLOCK_REBUILD -and (Test-Path -LiteralPath $cache)) {
         Remove-Item -LiteralPath $cache -Recurse -Force
     }

@@ -67,7 +67,7 @@ build() {
     name=$1 cache=$builds/$1-$2-$release hashes=$5
     limit=$3=$(printenv "$3" || count_jobs "$4")
     shift 5
-    say "Building $name with CUDA $release: $* $limit"
+    say "Building $name (toolkit: $release) with $* $limit"
     if [ -n "${CWLOCK_REBUILD:-}" ]; then rm -rf -- "$cache"; fi
     "$uv" pip uninstall --quiet --python "$python" "$name" || exit 1
     (

@@ -9,6 +9,7 @@ $exe = if ($windows) { '.exe' } else { '' }
 $venv = [IO.Path]::GetFullPath([IO.Path]::Combine($PWD.ProviderPath, $venv))
 $scripts = [IO.Path]::Combine($venv, $(if ($windows) { 'Scripts' } else { 'bin' }))
 $python = [IO.Path]::Combine($scripts, "python$exe")
+if (-not $env:UV_PREVIEW_FEATURES) { $env:UV_PREVIEW_FEATURES = 'pylock' }
 
 function Invoke-Uv([string[]]$arguments) {
     & $uv @arguments

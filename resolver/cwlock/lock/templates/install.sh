@@ -4,6 +4,7 @@ die() { say "error: $1" "hint: $2"; exit 2; }
 uv=${UV:-$(command -v uv)} || die 'uv is not on PATH' 'install it with: pip install uv'
 case $venv in /*) ;; *) venv=$PWD/$venv ;; esac
 python=$venv/bin/python
+export UV_PREVIEW_FEATURES="${UV_PREVIEW_FEATURES:-pylock}"
 
 make_environment() {
     [ -x "$python" ] || "$uv" venv --no-project --python "$1" "$venv" || exit 1
