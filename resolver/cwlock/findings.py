@@ -18,6 +18,10 @@ class Finding(NamedTuple):
     message: str
     hint: str = ""
 
+    def accepted(self, reason: str) -> "Finding":
+        """As a note, if the project has given a reason to live with it."""
+        return self._replace(severity="note", hint=f"accepted: {reason}") if reason else self
+
 
 def in_order(findings: Iterable[Finding]) -> list[Finding]:
     """The gravest first, without repeats, whatever order they arose in."""

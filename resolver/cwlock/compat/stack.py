@@ -14,7 +14,7 @@ from cwlock.binary.facts import Facts
 from cwlock.compat import compilers, kernels, ties, toolkit
 from cwlock.compat.kernels import Judgement
 from cwlock.compat.rules import Rule, Rules, traits
-from cwlock.findings import Finding, Severity
+from cwlock.findings import Finding, Severity, Verdict
 from cwlock.target import cuda, gpus, platforms
 from cwlock.target.cuda import Dotted
 from cwlock.target.model import Target
@@ -72,17 +72,30 @@ def judge_unread(name: str, version: Version, target: Target) -> Judgement:
     findings = kernels.too_new_for_driver(name, majors, target)
     label = str(toolkit.labelled_release(version) or major or "")
     if toolkit.is_nvidias(name):
-        verdict = "native" if _is_known_to(major, target) else "none"
-        return Judgement(verdict, tuple(findings), (), majors, label)  # type: ignore[arg-type]
+        verdict = _toolkit_verdict(name, version, major, target)
+        if verdict == "missing":
+            message = f"{name} belongs to CUDA {major}, which dropped {gpus.label(target.sms[:1])}"
+            findings.append(
+                Finding("no-kernel-image", "error", name, message, "take an older CUDA")
+            )
+        return Judgement(verdict, tuple(findings), (), majors, label)
     if version.local == "cpu" and traits(name).get("framework"):
         return Judgement("none", (kernels.cpu_only(name, target),))
     return Judgement("unknown", tuple(findings), (), majors, label, self_contained=False)
 
 
-def _is_known_to(major: int | None, target: Target) -> bool:
-    return major is not None and all(
-        gpu.first.major <= major <= (gpu.last or Dotted(major, 0)).major for gpu in target.gpus
-    )
+def _toolkit_verdict(name: str, version: Version, major: int | None, target: Target) -> Verdict:
+    """A library from before a GPU's major reaches it, if at all, through the PTX that it keeps."""
+    if major is None or not toolkit.is_a("libraries", name):
+        return "none"
+    if any(gpu.last and gpu.last.major < major for gpu in target.gpus):
+        return "missing"
+    if toolkit.is_a("versioned-as-cuda", name):
+        release = Dotted(version.major, version.minor)
+    else:
+        release = target.flavour if major == target.cuda.major else Dotted(major, 99)
+    firsts = (gpus.table()[sm // 10 * 10].first for sm in target.sms)
+    return "native" if release >= max(firsts) else "jit"
 
 
 def review(members: Iterable[Member], target: Target, rules: Rules) -> Review:

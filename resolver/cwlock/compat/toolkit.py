@@ -29,6 +29,10 @@ def is_nvidias(name: str) -> bool:
     return is_a("libraries", name) or is_a("tools", name)
 
 
+def brings_compiler(name: str) -> bool:
+    return any(name in table["packages"] for table in data.table("rules")["compiler"])
+
+
 def named_major(name: str, version: Version | None = None) -> int | None:
     """The CUDA major whose libraries this package is, or opens at run time."""
     if match := _IN_NAME.search(name):

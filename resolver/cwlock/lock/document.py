@@ -8,12 +8,17 @@ from typing import Any, NamedTuple
 
 from cwlock.errors import InputError
 from cwlock.findings import Finding
+from cwlock.target.model import Target
 
 FORMAT = 1
 
 
 class NotOursError(InputError):
     """The file is not a lock that cwlock wrote, or is too damaged to tell."""
+
+
+class ForeignError(NotOursError):
+    """Another tool wrote it."""
 
 
 class Entry(NamedTuple):
@@ -63,6 +68,11 @@ class Lock(NamedTuple):
         return dict(self.document["tool"]["cwlock"])
 
     @property
+    def record(self) -> dict[str, Any]:
+        """What lock.record keeps of the inputs."""
+        return dict(self.tool.get("inputs", {}))
+
+    @property
     def is_untouched(self) -> bool:
         return bool(self.tool.get("seal") == seal(self.document))
 
@@ -108,7 +118,7 @@ def from_document(path: str, document: dict[str, Any]) -> Lock:
     tools = document.get("tool")
     tool = tools.get("cwlock") if isinstance(tools, dict) else None
     if not isinstance(tool, dict):
-        raise NotOursError(
+        raise ForeignError(
             f"{path} was written by {document.get('created-by', 'another tool')}, not by cwlock",
             "judge it with `cwlock audit`, or replace it with `cwlock resolve --force`",
         )
@@ -118,6 +128,8 @@ def from_document(path: str, document: dict[str, Any]) -> Lock:
             "upgrade cwlock",
         )
     try:
+        Target.from_json(tool["target"])
+        dict(tool.get("inputs", {}))
         return Lock(
             path,
             document,

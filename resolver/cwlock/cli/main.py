@@ -1,0 +1,105 @@
+"""The entry point. Only the module of the command that runs is imported."""
+
+import argparse
+import importlib
+import os
+import sys
+from typing import NoReturn
+
+from cwlock import __version__
+from cwlock.errors import CwlockError
+
+COMMANDS = {
+    "resolve": "choose versions that run on a GPU, and write the lock",
+    "commands": "print the uv commands that install a lock",
+    "sync": "install a lock, and check what was built",
+    "check": "tell whether a lock is current and untouched, offline",
+    "audit": "tell whether pins or an environment will run on a GPU",
+    "inspect": "show the GPU code in one wheel",
+    "why": "explain why a package is locked at its version",
+    "matrix": "show releases against GPUs",
+    "gpus": "list the GPUs and what they support",
+    "export": "write a lock as requirements, uv settings or a Dockerfile",
+    "index": "build, refresh or query a catalogue of scanned wheels",
+    "cache": "show or clear the cache",
+    "completion": "print a script for shell completion",
+}
+_EXAMPLES = """\
+examples:
+  cwlock resolve --cuda 12.8 --sm 121       lock this folder's requirements
+  cwlock resolve vllm --gpu h100            lock one package; cwlock picks the CUDA
+  cwlock sync                               install the lock
+  cwlock audit requirements.txt --gpu 5090  judge what you already have
+
+exit status: 0 done, 1 the answer is no, 2 bad usage or input, 3 an index failed"""
+_INTERRUPTED = 130
+
+
+def _formatter(prog: str) -> argparse.HelpFormatter:
+    # Without a width, argparse imports shutil and its compressors for every run.
+    return argparse.RawDescriptionHelpFormatter(prog, max_help_position=28, width=79)
+
+
+def command_parser(name: str, parser: argparse.ArgumentParser) -> argparse.ArgumentParser:
+    module = importlib.import_module(f"cwlock.cli.{name}")
+    examples = module.EXAMPLES.strip("\n")
+    parser.description = COMMANDS[name]
+    parser.epilog = examples if examples.startswith("examples:") else f"examples:\n{examples}"
+    module.configure(parser)
+    output = parser.add_argument_group("output")
+    output.add_argument("--json", action="store_true", help="print one JSON object")
+    output.add_argument("--strict", action="store_true", help="let warnings fail too")
+    output.add_argument("-q", "--quiet", action="store_true", help="print only what fails")
+    output.add_argument("-v", "--verbose", action="store_true", help="print everything")
+    parser.set_defaults(run=module.run)
+    return parser
+
+
+def whole_parser(*, configured: bool) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "cwlock",
+        description="Lock Python packages whose GPU code runs on your GPU.",
+        epilog=_EXAMPLES,
+        formatter_class=_formatter,
+    )
+    parser.add_argument("--version", action="version", version=f"cwlock {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary)
+        if configured:
+            command_parser(name, command)
+    return parser
+
+
+def main(arguments: list[str]) -> int:
+    if not arguments or arguments[0] not in COMMANDS:
+        whole_parser(configured=False).parse_args(arguments or ["--help"])
+    name, *rest = arguments
+    parser = argparse.ArgumentParser(
+        f"cwlock {name}", formatter_class=_formatter, allow_abbrev=False
+    )
+    args = command_parser(name, parser).parse_intermixed_args(rest)
+    try:
+        return int(args.run(args))
+    except CwlockError as error:
+        from cwlock.cli.terminal import complain
+
+        complain("error", error.message, error.hint)
+        return error.status
+
+
+def run() -> NoReturn:
+    try:
+        status = main(sys.argv[1:])
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        status = _INTERRUPTED
+    except BrokenPipeError:
+        status = 1
+    except OSError as error:
+        print(f"error: {error}\nhint: check the path, and the space on the disk", file=sys.stderr)
+        status = 2
+    sys.stderr.flush()
+    # Fetches begun on a guess may still be running, and tearing the heap down takes a while.
+    os._exit(status)

@@ -1,0 +1,34 @@
+"""A running account of the network's work, for the progress display and for benchmarks."""
+
+import contextlib
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+
+class Activity:
+    """`counts` has requests, pages, page bytes and wheel bytes. `scans` maps a file being read
+    to the bytes done and its size.
+    """
+
+    def __init__(self) -> None:
+        self.counts: Counter[str] = Counter()
+        self.scans: dict[str, list[int]] = {}
+        self._lock = threading.Lock()
+
+    def add(self, what: str, amount: int = 1) -> None:
+        with self._lock:
+            self.counts[what] += amount
+
+    @contextlib.contextmanager
+    def scanning(self, filename: str, size: int) -> Iterator[Callable[[int], None]]:
+        state = self.scans[filename] = [0, size]
+
+        def advance(amount: int) -> None:
+            state[0] += amount
+
+        try:
+            yield advance
+        finally:
+            self.scans.pop(filename, None)
+            self.add("scans")

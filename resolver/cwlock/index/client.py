@@ -1,0 +1,118 @@
+"""Fetching project pages, through the cache."""
+
+import os
+import re
+import time
+from collections.abc import Collection
+
+from cwlock.errors import InputError
+from cwlock.index import page as pages
+from cwlock.index.activity import Activity
+from cwlock.index.cache import Cache, default_folder
+from cwlock.index.http import CONNECTIONS, Http, read_body, refusal
+from cwlock.index.page import File, Listing, Page
+from cwlock.index.remote import file_url, local_path
+from cwlock.index.workers import Workers
+
+MAX_PAGE = 128 << 20
+_ACCEPT = (
+    "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html;q=0.2, "
+    "text/html;q=0.1"
+)
+
+
+class Client:
+    """The network, the cache and the threads of one run. `refresh` distrusts max-age."""
+
+    def __init__(self, *, offline: bool = False, refresh: bool = False) -> None:
+        self.activity = Activity()
+        self.http = Http(offline, self.activity)
+        self.cache = Cache(default_folder())
+        self.workers = Workers(0 if offline else CONNECTIONS)
+        self._refresh = refresh
+
+    def close(self) -> None:
+        self.workers.close()
+
+    def page(self, url: str, project: str, absent: Collection[int], *, probe: bool = False) -> Page:
+        """An empty page where the index has no such project; an error where it fails."""
+        return self.workers.result(
+            ("page", url, project), lambda: self._page(url, project, absent, probe)
+        )
+
+    def flat_page(self, url: str, project: str) -> Page:
+        """One project's part of a page or folder that mixes projects."""
+        key = ("flat", url)
+        return pages.digest(project, self.workers.result(key, lambda: self._flat(url)))
+
+    def _flat(self, url: str) -> Listing:
+        if path := local_path(url):
+            if not os.path.exists(path):
+                raise InputError(f"{path} does not exist", "correct the --find-links setting")
+            return _read_local(path)
+        if self.http.offline and (row := self.cache.get("pages", f"flat {url}")):
+            return Listing(row[0], [File(*file) for file in row[1]])
+        listing, _ = self.http.retrying(lambda: self._fetch(url, (), {}, False))
+        assert listing is not None
+        self.cache.put("pages", f"flat {url}", (listing.url, [tuple(f) for f in listing.files]))
+        return listing
+
+    def _page(self, url: str, project: str, absent: Collection[int], probe: bool) -> Page:
+        if path := local_path(url):
+            return pages.digest(project, _read_local(path)) if os.path.isdir(path) else Page()
+        expires, validators, packed = self.cache.get("pages", url) or (0, {}, None)
+        if packed and (self.http.offline or (time.time() < expires and not self._refresh)):
+            return Page.unpack(packed)
+        listing, headers = self.http.retrying(
+            lambda: self._fetch(url, absent, validators, probe), probe=probe
+        )
+        page = pages.digest(project, listing) if listing else Page.unpack(packed)
+        if listing:
+            names = {"If-None-Match": "etag", "If-Modified-Since": "last-modified"}
+            validators = {ask: headers[told] for ask, told in names.items() if told in headers}
+        self.cache.put("pages", url, (_expiry(headers), validators, page.pack()))
+        return page
+
+    def _fetch(
+        self, url: str, absent: Collection[int], validators: dict[str, str], probe: bool
+    ) -> tuple[Listing | None, dict[str, str]]:
+        """No listing means that the cached one still holds."""
+        with self.http.get(url, {"Accept": _ACCEPT, **validators}, probe=probe) as reply:
+            headers = dict(reply.headers)
+            if reply.status_code == 304 and validators:
+                return None, headers
+            if reply.status_code in absent:
+                return Listing(url, []), {}
+            if reply.status_code != 200:
+                raise refusal(url, reply.status_code)
+            body = read_body(reply, MAX_PAGE)
+        self.activity.add("pages")
+        self.activity.add("page bytes", len(body))
+        listing = pages.parse(str(reply.url), headers.get("content-type", ""), body)
+        files = [
+            f._replace(url=self.http.adopt(f.url)) if "@" in f.url else f for f in listing.files
+        ]
+        return listing._replace(files=files), headers
+
+
+def _expiry(headers: dict[str, str]) -> float:
+    control = headers.get("cache-control", "")
+    match = re.search(r"\bmax-age=(\d{1,9})", control)
+    if not match or "no-cache" in control or "no-store" in control:
+        return 0
+    age = headers.get("age", "")
+    return time.time() + int(match[1]) - (int(age) if age.isdecimal() else 0)
+
+
+def _read_local(path: str) -> Listing:
+    try:
+        page = os.path.join(path, "index.html") if os.path.isdir(path) else path
+        if os.path.isfile(page):
+            with open(page, "rb") as file:
+                return pages.parse(file_url(page), "text/html", file.read(MAX_PAGE))
+        names = sorted(os.listdir(path))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}", "check the path") from error
+    return Listing(
+        file_url(path), [File(name, file_url(os.path.join(path, name))) for name in names]
+    )

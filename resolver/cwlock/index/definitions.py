@@ -1,0 +1,225 @@
+"""Which indexes a run uses, from the built-in rows, the project and the user's own settings."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal, NamedTuple
+from urllib.parse import urljoin, urlsplit
+
+from packaging.utils import canonicalize_name
+
+from cwlock import data
+from cwlock.errors import InputError
+from cwlock.index.client import Client
+from cwlock.index.remote import file_url
+from cwlock.inputs import ambient, text
+from cwlock.inputs.model import IndexSetting, Inputs
+from cwlock.target import cuda
+from cwlock.target.cuda import Dotted
+
+PYPI = "pypi"
+Role = Literal["default", "first", "beside", "last", "explicit", "flat"]
+
+_FLAVOUR_URL = re.compile(r"(?P<base>.+/whl)(?P<channel>/nightly|/test)?/(?P<tag>cu\d{2,3})/?")
+
+
+class Index(NamedTuple):
+    """Its role says when it is asked.
+
+    - first: before the default index; the first that has a project is the only one used.
+    - beside: with the default index, for its own projects only.
+    - last: when nothing else has the project.
+    - explicit: only for packages bound to it.
+    - flat: always; a --find-links page or folder.
+
+    The run goes on without an `optional` index that cannot be reached.
+    """
+
+    name: str
+    url: str
+    role: Role
+    pages: tuple[str, ...] = ("{project}/",)
+    projects: frozenset[str] = frozenset()
+    flavourless: frozenset[str] = frozenset()
+    absent: tuple[int, ...] = (404, 410)
+    nightly: bool = False
+    optional: bool = False
+    release_page: str = ""
+    variants: tuple[tuple[str, str], ...] = ()
+    versions: str = ""
+    commit_url: str = ""
+
+    def serves(self, project: str) -> bool:
+        return not self.projects or project in self.projects
+
+    def is_by_flavour(self, project: str) -> bool:
+        return "{flavour}" in self.url + "".join(self.pages) and project not in self.flavourless
+
+    @property
+    def title(self) -> str:
+        return "PyPI" if self.name == PYPI else f"the {self.name} index"
+
+
+def enabled_names(inputs: Inputs) -> tuple[list[str], bool]:
+    """The built-in indexes to use, and whether the user named them."""
+    rows = data.table("indexes")["index"]
+    variable = os.environ.get("CWLOCK_INDEXES", "").replace(",", " ").split()
+    named = list(inputs.options.indexes) or variable
+    if unknown := [name for name in named if name not in (PYPI, *rows, *inputs.definitions)]:
+        raise InputError(
+            f"there is no built-in index {unknown[0]!r}", f"choose from {PYPI}, {', '.join(rows)}"
+        )
+    return named or [PYPI, *(name for name, row in rows.items() if row["default"])], bool(named)
+
+
+def implied_cuda(settings: tuple[IndexSetting, ...] | list[IndexSetting]) -> dict[Dotted, str]:
+    """The releases that `.../whl/cu128` addresses name, each with where it was written."""
+    matches = (
+        (_FLAVOUR_URL.fullmatch(s.url), s.origin) for s in settings if s.kind != "find-links"
+    )
+    return {
+        release: origin
+        for match, origin in matches
+        if match and (release := cuda.from_tag(match["tag"]))
+    }
+
+
+def _built_in(name: str) -> dict[str, Any]:
+    row = data.table("indexes")["index"][name]
+    return {**(_built_in(row["like"]) if "like" in row else {}), **row}
+
+
+def _from_row(name: str, row: Mapping[str, Any], url: str) -> Index:
+    role: Role = "beside" if row.get("beside-pypi") else "first"
+    return Index(
+        name,
+        url.rstrip("/"),
+        "explicit" if row.get("explicit") else role,
+        tuple(row.get("pages", () if "release-page" in row else ("{project}/",))),
+        frozenset(map(canonicalize_name, row.get("projects", ()))),
+        frozenset(row.get("flavourless", ())),
+        tuple(row.get("absent", (404, 410))),
+        row.get("nightly", False),
+        False,
+        row.get("release-page", ""),
+        tuple(row.get("variants", {}).items()),
+        row.get("versions", ""),
+        row.get("commit-url", ""),
+    )
+
+
+def _pypi_url(client: Client) -> str:
+    """distlib publishes the address. Importing it takes longer than reading the cache."""
+    if not (url := client.cache.get("pages", PYPI)):
+        from distlib.index import DEFAULT_INDEX
+
+        url = urljoin(DEFAULT_INDEX, "/simple")
+        client.cache.put("pages", PYPI, url)
+    return str(url)
+
+
+class Plan:
+    """Works out `indexes`, in the order in which they are asked."""
+
+    def __init__(self, inputs: Inputs, root: str, client: Client) -> None:
+        self._root = root
+        self._client = client
+        self.names, named = enabled_names(inputs)
+        self.notices: list[str] = []
+        self.switched_off: set[str] = set()
+        self._built_in = {
+            name: self._built_in_index(name)._replace(optional=not named)
+            for name in self.names
+            if name in data.table("indexes")["index"]
+        }
+        for request in inputs.options.nightly:
+            self._ask_for_nightly(canonicalize_name(re.split("[=@]", request)[0]))
+        own = [
+            _from_row(name, row, self._address(row["url"]))
+            for name, row in inputs.definitions.items()
+        ]
+        stated = [ambient.with_credentials(setting, os.environ) for setting in inputs.indexes]
+        settings = [*stated, *ambient.index_settings(root, os.environ)]
+        for setting in settings:
+            own += self._own(setting)
+        defaults = [index for index in own if index.role == "default"][:1]
+        if PYPI not in self.names:
+            defaults = []
+        elif not defaults:
+            defaults = [Index(PYPI, _pypi_url(client), "default")]
+        others = {(i.name, i.role): i for i in reversed(own) if i.role != "default"}
+        self.indexes = [*reversed(others.values()), *defaults, *self._built_in.values()]
+        if inputs.no_index:
+            self.indexes = [index for index in self.indexes if index.role == "flat"]
+
+    def _address(self, url: str) -> str:
+        url = text.expand(url)
+        if not re.match(r"(https?|file):", url):
+            if not os.path.exists(path := os.path.join(self._root, url)):
+                raise InputError(
+                    f"{text.without_credentials(url)} is neither an http(s) URL nor a folder",
+                    "correct the index's address",
+                )
+            return file_url(path)
+        return self._client.http.adopt(url)
+
+    def _built_in_index(self, name: str) -> Index:
+        row = _built_in(name)
+        return _from_row(
+            name, row, self._address(os.environ.get(row["url-variable"]) or row["url"])
+        )
+
+    def _ask_for_nightly(self, project: str) -> None:
+        for name in data.table("indexes")["index"]:
+            index = self._built_in_index(name)
+            if index.nightly and index.serves(project):
+                if name not in self.names and _built_in(name).get("like") not in self.names:
+                    raise InputError(
+                        f"--nightly {project} needs the {name} index, which is switched off",
+                        f"add {name} to --indexes or CWLOCK_INDEXES",
+                    )
+                self._built_in[name] = index
+                return
+        raise InputError(
+            f"no nightly index serves {project}", "--nightly is for vllm and torch's family"
+        )
+
+    def _own(self, setting: IndexSetting) -> Iterator[Index]:
+        url = self._address(setting.url)
+        name = setting.name or _short_name(url)
+        if setting.kind == "find-links":
+            yield Index(name, url, "flat")
+        elif match := _FLAVOUR_URL.fullmatch(url):
+            yield from self._pytorch_like(match, setting, name)
+        elif setting.kind == "default":
+            yield Index(PYPI, url.rstrip("/"), "default")
+            yield Index(name, url.rstrip("/"), "explicit")
+        else:
+            yield Index(name, url.rstrip("/"), "first" if setting.kind == "extra" else "explicit")
+
+    def _pytorch_like(
+        self, match: re.Match[str], setting: IndexSetting, name: str
+    ) -> Iterator[Index]:
+        """Named as an ordinary index, PyTorch's would serve its stale copies of other projects."""
+        built_in = "pytorch-nightly" if match["channel"] == "/nightly" else "pytorch"
+        index = self._built_in_index(built_in)
+        if match["channel"] == "/test":
+            index = index._replace(pages=tuple(f"test/{page}" for page in index.pages))
+        if match["base"] not in (index.url, _built_in(built_in)["url"]):
+            index = index._replace(url=match["base"])
+            yield Index(name, match[0].rstrip("/"), "last", absent=index.absent)
+        elif "pytorch" not in self.names and built_in not in self.names:
+            self.notices.append(
+                f"{setting.origin}: the PyTorch index is switched off, so PyPI serves"
+            )
+            self.switched_off.add(name)
+            return
+        self._built_in[built_in] = index
+        yield index._replace(name=name, role="explicit", projects=frozenset())
+
+
+def _short_name(url: str) -> str:
+    """A name for the lock, which must hold no path of this machine."""
+    parts = urlsplit(url)
+    path = parts.path.rstrip("/")
+    return parts.netloc + path if parts.netloc else path.rpartition("/")[2]

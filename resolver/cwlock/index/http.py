@@ -1,0 +1,192 @@
+"""HTTP with bounded retries. Credentials live here alone, and go only to their own origin."""
+
+import base64
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import unquote, urljoin, urlsplit
+
+from cwlock import __version__
+from cwlock.errors import FetchError, InputError, OfflineError
+from cwlock.index.activity import Activity
+
+if TYPE_CHECKING:
+    import httpx
+
+T = TypeVar("T")
+
+ATTEMPTS = 4
+MAX_REDIRECTS = 10
+MAX_RETRY_AFTER = 30
+CONNECTIONS = 16
+# The patience shown to an index that the run can do without.
+PROBE_SECONDS = 4.0
+
+
+class TransientError(FetchError):
+    """A failure that may pass. `wait` is what the server asked for, in seconds."""
+
+    def __init__(self, message: str, wait: float | None = None) -> None:
+        super().__init__(message, "check the network and the proxy settings, or try again later")
+        self.wait = wait
+
+
+def _origin(url: str) -> tuple[str, str, int]:
+    parts = urlsplit(url)
+    return (
+        parts.scheme,
+        parts.hostname or "",
+        parts.port or (443 if parts.scheme == "https" else 80),
+    )
+
+
+def _timeout() -> float:
+    try:
+        return float(os.environ.get("CWLOCK_HTTP_TIMEOUT", "30"))
+    except ValueError:
+        raise InputError("CWLOCK_HTTP_TIMEOUT is not a number", "give it in seconds") from None
+
+
+class Http:
+    def __init__(self, offline: bool, activity: Activity) -> None:
+        self.offline = offline
+        self.activity = activity
+        self._timeout = _timeout()
+        self._logins: dict[tuple[str, str, int], str] = {}
+        self._client: httpx.Client | None = None
+        self._lock = threading.Lock()
+
+    def adopt(self, url: str) -> str:
+        """Remember the credentials in a URL, and give the URL without them."""
+        try:
+            parts = urlsplit(url)
+            if parts.scheme not in ("http", "https") or "@" not in parts.netloc:
+                return url
+            login = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
+            self._logins[_origin(url)] = login
+        except ValueError:
+            raise InputError("an index or file URL has a bad host or port", "correct it") from None
+        return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+
+    def _authorization(self, url: str) -> dict[str, str]:
+        origin = _origin(url)
+        if origin not in self._logins:
+            self._logins[origin] = _netrc_login(origin[1])
+        login = self._logins[origin].encode()
+        return {"Authorization": f"Basic {base64.b64encode(login).decode()}"} if login else {}
+
+    def _connect(self) -> "httpx.Client":
+        import ssl
+
+        import httpx
+
+        with self._lock:
+            if self._client is None:
+                context = ssl.create_default_context()
+                if not context.get_ca_certs():
+                    import certifi
+
+                    context.load_verify_locations(certifi.where())
+                self._client = httpx.Client(
+                    verify=context,
+                    headers={"User-Agent": f"cwlock/{__version__}"},
+                    limits=httpx.Limits(max_keepalive_connections=2 * CONNECTIONS),
+                )
+            return self._client
+
+    def retrying(self, attempt: Callable[[], T], *, probe: bool = False) -> T:
+        for number in range(1 if probe else ATTEMPTS - 1):
+            began = time.monotonic()
+            try:
+                return attempt()
+            except TransientError as error:
+                if probe and time.monotonic() - began + (error.wait or 0) > PROBE_SECONDS / 2:
+                    raise
+                self.pause(error, number)
+        return attempt()
+
+    def pause(self, error: TransientError, number: int) -> None:
+        if error.wait and error.wait > MAX_RETRY_AFTER:
+            raise FetchError(error.message, f"the server asks to wait {error.wait:.0f} s")
+        time.sleep(error.wait or 0.2 * 2**number)
+
+    @contextlib.contextmanager
+    def get(
+        self, url: str, headers: Mapping[str, str], *, probe: bool = False
+    ) -> Iterator["httpx.Response"]:
+        """One attempt, with redirects followed and the body not yet read."""
+        if self.offline:
+            raise OfflineError(f"{url} is not in the cache", "run once without --offline")
+        import httpx
+
+        timeout = min(self._timeout, PROBE_SECONDS) if probe else self._timeout
+        try:
+            for _ in range(MAX_REDIRECTS):
+                self.activity.add("requests")
+                sent = {**headers, **self._authorization(url)}
+                with self._connect().stream("GET", url, headers=sent, timeout=timeout) as reply:
+                    if not reply.has_redirect_location:
+                        _raise_if_transient(url, reply)
+                        yield reply
+                        return
+                    url = self.adopt(urljoin(url, reply.headers["location"]))
+        except httpx.TimeoutException as error:
+            raise TransientError(f"{url} did not answer within {timeout:g} s") from error
+        except (httpx.InvalidURL, httpx.UnsupportedProtocol, UnicodeError) as error:
+            raise FetchError(f"cannot fetch {url}: {error}", "check the index's address") from error
+        except httpx.HTTPError as error:
+            raise TransientError(f"cannot fetch {url}: {error}") from error
+        raise FetchError(f"{url} redirects more than {MAX_REDIRECTS} times", "check its address")
+
+    def close(self) -> None:
+        if self._client:
+            self._client.close()
+
+
+def refusal(url: str, status: int) -> FetchError:
+    hint = "check the address, or try again later"
+    if status in (401, 403):
+        hint = "give credentials in ~/.netrc or in the index's URL"
+    return FetchError(f"{url} answered with HTTP {status}", hint)
+
+
+def read_body(reply: "httpx.Response", limit: int) -> bytes:
+    body = bytearray()
+    for chunk in reply.iter_bytes():
+        body += chunk
+        if len(body) > limit:
+            raise FetchError(
+                f"{reply.url} is larger than the limit of {limit >> 20} MB", "check its address"
+            )
+    return bytes(body)
+
+
+def _raise_if_transient(url: str, reply: "httpx.Response") -> None:
+    if reply.status_code in (408, 429) or reply.status_code >= 500:
+        wait = _seconds(reply.headers.get("retry-after", ""))
+        raise TransientError(f"{url} answered with HTTP {reply.status_code}", wait)
+
+
+def _seconds(retry_after: str) -> float | None:
+    import email.utils
+
+    if retry_after.isdecimal():
+        return float(retry_after)
+    try:
+        return max(email.utils.parsedate_to_datetime(retry_after).timestamp() - time.time(), 0)
+    except ValueError:
+        return None
+
+
+def _netrc_login(host: str) -> str:
+    import netrc
+
+    try:
+        # Not `authenticators`: a `default` entry would go to every host that a page links to.
+        entry = netrc.netrc(os.environ.get("NETRC")).hosts.get(host)
+    except (OSError, netrc.NetrcParseError):
+        return ""
+    return f"{entry[0]}:{entry[2]}" if entry else ""

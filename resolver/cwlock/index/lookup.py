@@ -1,0 +1,90 @@
+"""Finding one release's wheel by name, for the commands that resolve nothing."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from cwlock.index.client import Client
+from cwlock.index.definitions import Index
+from cwlock.index.page import File, Page, Release
+from cwlock.index.registry import Registry
+from cwlock.target import cuda
+from cwlock.target.cuda import Dotted
+from cwlock.target.model import Target
+
+_PYTHONS = [(3, minor) for minor in (12, 11, 13, 10, 14, 9, 8)]
+
+
+def best_wheel(files: list[File], target: Target, pinned: str = "") -> File | None:
+    """The one whose hash is `pinned`, else the best tag, else the highest build number."""
+    ranks = target.tag_ranks
+    ranked = [
+        (file.sha256 == pinned != "", -min(fitting), file.build, file)
+        for file in files
+        if file.is_wheel and (fitting := [ranks[tag] for tag in file.tags if tag in ranks])
+    ]
+    return max(ranked, key=lambda row: row[:3])[3] if ranked else None
+
+
+def wheel_for(files: list[File], target: Target, *, any_python: bool) -> File | None:
+    """A release holds the same GPU code for each Python, so any will do when none was named."""
+    pythons = [target.python, *(_PYTHONS if any_python else ())]
+    wheels = (best_wheel(files, target._replace(python=python)) for python in pythons)
+    return next(filter(None, wheels), None)
+
+
+class Listed(NamedTuple):
+    version: Version
+    index: Index
+    page: Page
+    release: Release
+
+    @property
+    def files(self) -> list[File]:
+        return self.page.files(self.release)
+
+    def wheel(self, target: Target, *, any_python: bool = False) -> File | None:
+        file = wheel_for(self.files, target, any_python=any_python)
+        return self.page.locate(file) if file else None
+
+
+class Lookup:
+    def __init__(self, client: Client, indexes: list[Index], bindings: Mapping[str, str]) -> None:
+        self._client = client
+        self._indexes = indexes
+        self._bindings = bindings
+        self._registries: dict[Dotted, Registry] = {}
+
+    def _registry(self, flavour: Dotted) -> Registry:
+        registry = Registry(self._client, self._indexes, flavour, self._bindings, {}, {})
+        return self._registries.setdefault(flavour, registry)
+
+    @property
+    def skipped(self) -> list[str]:
+        return sorted({name for registry in self._registries.values() for name in registry.skipped})
+
+    def releases(self, name: str, flavour: Dotted) -> Iterator[Listed]:
+        """The default index's first."""
+        for index, page in self._registry(flavour).offers(name):
+            for release in page.releases:
+                yield Listed(Version(release.version), index, page, release)
+
+    def variants(self, name: str, public: str, flavour: Dotted) -> Iterator[Listed]:
+        """The builds of one release on the indexes that give each a page of its own."""
+        registry = self._registry(flavour)
+        for index in self._indexes:
+            if index.release_page and index.serves(name):
+                for variant, _ in registry.variants(index):
+                    page = registry.release_offer(index, name, public, variant)
+                    yield from (Listed(Version(r.version), index, page, r) for r in page.releases)
+
+    def exactly(self, name: str, version: Version, flavour: Dotted) -> list[Listed]:
+        """A label such as +cu128 says where to look, whatever the target's flavour is."""
+        labelled = cuda.from_tag(version.local or "")
+        found = [r for r in self.releases(name, labelled or flavour) if r.version == version]
+        if labelled and not found:
+            found = [
+                r for r in self.variants(name, version.public, labelled) if r.version == version
+            ]
+        return found

@@ -1,0 +1,161 @@
+"""Asking the right indexes about a project."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+from urllib.parse import quote
+
+from cwlock.errors import FetchError, InputError
+from cwlock.index.client import Client
+from cwlock.index.definitions import Index
+from cwlock.index.page import File, Page
+from cwlock.target import cuda
+from cwlock.target.cuda import Dotted
+
+
+class Offer(NamedTuple):
+    """What one index has of a project."""
+
+    index: Index
+    page: Page
+
+
+class Registry:
+    """`relied_on` maps each package of an existing lock to the index that served it, and
+    `channels` a package to the commit whose nightly is wanted.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        indexes: list[Index],
+        flavour: Dotted,
+        bindings: Mapping[str, str],
+        relied_on: Mapping[str, str],
+        channels: Mapping[str, str],
+    ) -> None:
+        self._client = client
+        self.indexes = indexes
+        self._flavour = flavour
+        self._bindings = bindings
+        self._relied_on = relied_on
+        self._channels = channels
+        self._answered: set[str] = set()
+        self.skipped: dict[str, FetchError] = {}
+
+    def offers(self, project: str) -> list[Offer]:
+        flat = [
+            Offer(index, self._client.flat_page(index.url, project))
+            for index in self.indexes
+            if index.role == "flat"
+        ]
+        for tier in self._tiers(project):
+            offers = [offer for index in tier for offer in self._offers(index, project)]
+            if offers:
+                return offers + flat
+        return flat
+
+    def prefetch(self, project: str) -> Page:
+        """Fetch the pages that `offers` starts with, and give the first. For any thread."""
+        tier = next(self._tiers(project), [])
+        pages = [
+            self._client.page(url, project, index.absent, probe=self._may_skip(index))
+            for index in tier
+            for url in self._urls(index, project)
+        ]
+        return next(iter(pages), Page())
+
+    def _tiers(self, project: str) -> Iterator[list[Index]]:
+        serving = [index for index in self.indexes if index.serves(project)]
+        if name := self._bindings.get(project):
+            bound = [index for index in self.indexes if index.name == name]
+            if not bound:
+                raise InputError(
+                    f"{project} is bound to the index {name!r}, which is not in use",
+                    f"define it, or choose from {', '.join(i.name for i in self.indexes)}",
+                )
+            yield bound[-1:]
+            return
+        yield from ([index] for index in serving if index.role == "first")
+        yield [index for role in ("default", "beside") for index in serving if index.role == role]
+        yield from ([index] for index in serving if index.role == "last")
+
+    def variants(self, index: Index) -> list[tuple[str, str]]:
+        """Its CUDA variants of the target's major, nearest first, with the releases they are for."""
+        ranked = []
+        for tag, versions in index.variants:
+            release = cuda.from_tag(tag)
+            if release and release.major == self._flavour.major:
+                ranked.append((abs(release.minor - self._flavour.minor), tag, versions))
+        return [(tag, versions) for _, tag, versions in sorted(ranked)]
+
+    def _urls(
+        self, index: Index, project: str, pages: tuple[str, ...] = (), **fields: str
+    ) -> list[str]:
+        fields |= {
+            "project": project,
+            "flavour": cuda.tag(self._flavour),
+            "channel": self._channels.get(project, "nightly"),
+        }
+        urls = []
+        for page in pages or index.pages:
+            by_variant = "{variant}" in page and "variant" not in fields
+            for variant in [tag for tag, _ in self.variants(index)] if by_variant else [""]:
+                url = f"{index.url}/{page}"
+                for key, value in {"variant": variant, **fields}.items():
+                    url = url.replace(f"{{{key}}}", quote(value))
+                urls.append(url)
+        return urls
+
+    def _offers(self, index: Index, project: str) -> list[Offer]:
+        pages = [self._page(index, url, project) for url in self._urls(index, project)]
+        offers = [Offer(index, page) for page in pages if page.releases]
+        relied_on = self._relied_on.get(project) == index.name
+        if relied_on and pages and not offers and 403 in index.absent:
+            raise FetchError(
+                f"{index.title} refuses {project}, which the lock takes from it",
+                f"check that it is not blocked; `-P {project}` lets the pin move",
+            )
+        return offers
+
+    def release_offer(self, index: Index, project: str, version: str, variant: str) -> Page:
+        """For an index with a page per release."""
+        (url,) = self._urls(index, project, (index.release_page,), version=version, variant=variant)
+        return self._page(index, url, project)
+
+    def _may_skip(self, index: Index) -> bool:
+        return index.optional and index.name not in self._relied_on.values()
+
+    def _page(self, index: Index, url: str, project: str) -> Page:
+        if index.name in self.skipped:
+            return Page()
+        # An index that fails halfway would leave a mixture that nobody asked for.
+        may_skip = self._may_skip(index) and index.name not in self._answered
+        try:
+            page = self._client.page(url, project, index.absent, probe=may_skip)
+        except FetchError as error:
+            if may_skip:
+                for sibling in self.indexes:
+                    if sibling.url == index.url and self._may_skip(sibling):
+                        self.skipped.setdefault(sibling.name, error)
+                return Page()
+            if index.optional and not self._may_skip(index):
+                raise FetchError(
+                    f"the lock has pins from {index.title}, which failed: {error.message}",
+                    "try again later, or give those pins up with --upgrade",
+                ) from error
+            raise
+        self._answered.add(index.name)
+        return page
+
+    def by_commit(self, index: Index, page: Page, file: File, project: str) -> File:
+        """A nightly's lasting address. Older pages link to a copy that the next build replaces."""
+        short = re.search(r"\+g([0-9a-f]{7,})", file.filename)
+        if not index.commit_url or not short or re.search(r"/[0-9a-f]{40}/", file.url):
+            return file
+        known = (*page.commits, self._channels.get(project, ""))
+        commit = next((commit for commit in known if commit.startswith(short[1])), None)
+        if commit is None:
+            return file
+        path = index.commit_url.format(commit=commit, file=quote(file.filename))
+        return file._replace(url=f"{index.url}/{path}")

@@ -1,0 +1,173 @@
+"""A file behind a URL, read by Range where the server allows it."""
+
+import os
+import re
+import tempfile
+from collections.abc import Generator
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from cwlock.binary.archive import Blob
+from cwlock.binary.local import FileBlob
+from cwlock.errors import FetchError, InputError
+from cwlock.index.http import ATTEMPTS, Http, TransientError, read_body, refusal
+
+if TYPE_CHECKING:
+    import httpx
+
+MAX_FILE = 16 << 30
+
+# A small wheel's directory and METADATA both lie within this much of its end.
+_TAIL = 48 << 10
+_READ_AHEAD = 64 << 10
+_CHUNK = 1 << 20
+_MAX_RESUMES = 50
+
+
+def local_path(url: str) -> str:
+    """The path in a file: URL; empty for any other."""
+    if not url.startswith("file:"):
+        return ""
+    from urllib.request import url2pathname
+
+    return url2pathname(urlsplit(url).path)
+
+
+def file_url(path: str) -> str:
+    from pathlib import Path
+
+    return Path(os.path.abspath(path)).as_uri()
+
+
+def open_blob(http: Http, url: str, size: int | None) -> Blob:
+    """`size` is what the index says, if it says."""
+    if path := local_path(url):
+        try:
+            return FileBlob(open(path, "rb"))
+        except OSError as error:
+            raise InputError(f"cannot read {path}: {error.strerror}", "check the path") from error
+    blob = http.retrying(lambda: _open(http, url, size))
+    if size is not None and blob.size != size:
+        raise FetchError(
+            f"{url} has {blob.size:,} bytes, and its index says {size:,}",
+            "the index or a proxy is at fault; try again later",
+        )
+    return blob
+
+
+def _range(start: int | str, end: int | str) -> dict[str, str]:
+    return {"Range": f"bytes={start}-{end}", "Accept-Encoding": "identity"}
+
+
+def _content_range(reply: "httpx.Response") -> tuple[int, int]:
+    """Where the reply starts, and the size of the whole file."""
+    match = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", reply.headers.get("content-range", ""))
+    if not match or int(match[2]) > MAX_FILE:
+        raise FetchError(
+            f"{reply.url} gave no usable Content-Range, or is larger than {MAX_FILE >> 30} GB",
+            "the index or a proxy is at fault",
+        )
+    return int(match[1]), int(match[2])
+
+
+def _open(http: Http, url: str, size: int | None) -> Blob:
+    # Not every server takes a range counted from the end, so an unknown size is asked for first.
+    headers = _range(max(size - _TAIL, 0), "") if size else _range(0, _TAIL - 1)
+    with http.get(url, headers) as reply:
+        if reply.status_code == 206:
+            start, total = _content_range(reply)
+            if size and total != size:
+                return RangedBlob(http, url, total, 0, b"")
+            return RangedBlob(http, url, total, start, read_body(reply, _CHUNK))
+        if reply.status_code != 200:
+            raise refusal(url, reply.status_code)
+        if reply.headers.get("content-type", "").startswith("text/html"):
+            raise FetchError(f"{url} gave a web page, not a file", "it may need a login")
+        return _download(http, reply)
+
+
+def _download(http: Http, reply: "httpx.Response") -> Blob:
+    """A zip's directory is at its end, so without Range the file must wait in a temporary one."""
+    size = int(reply.headers.get("content-length", 0))
+    try:
+        file = tempfile.TemporaryFile()  # noqa: SIM115
+        with http.activity.scanning(reply.url.path.rpartition("/")[2], size) as advance:
+            for chunk in reply.iter_bytes():
+                file.write(chunk)
+                advance(len(chunk))
+                http.activity.add("wheel bytes", len(chunk))
+                if max(size, file.tell()) > MAX_FILE:
+                    raise FetchError(f"{reply.url} is larger than {MAX_FILE >> 30} GB")
+        return FileBlob(file)
+    except OSError as error:
+        raise InputError(
+            f"cannot keep {reply.url} in {tempfile.gettempdir()}: {error.strerror}",
+            "free some space, or point TMPDIR elsewhere",
+        ) from error
+
+
+class RangedBlob:
+    """Keeps the span it read last, since zip readers go back and forth in small steps."""
+
+    def __init__(self, http: Http, url: str, size: int, start: int, content: bytes) -> None:
+        self._http = http
+        self._url = url
+        self.size = size
+        self._start, self._kept = start, content
+        http.activity.add("wheel bytes", len(content))
+
+    def read(self, start: int, end: int) -> bytes:
+        kept_end = self._start + len(self._kept)
+        if start < self._start <= end <= kept_end:
+            first = max(start - _READ_AHEAD // 2, 0)
+            self._start, self._kept = first, b"".join(self._span(first, self._start)) + self._kept
+        elif not self._start <= start <= end <= kept_end:
+            last = min(max(end, start + _READ_AHEAD), self.size)
+            first = max(min(start, last - _READ_AHEAD), 0)
+            self._start, self._kept = first, b"".join(self._span(first, last))
+        return self._kept[start - self._start : end - self._start]
+
+    def stream(self) -> Generator[bytes]:
+        tail = self._kept if self._start + len(self._kept) == self.size else b""
+        yield from self._span(0, self.size - len(tail))
+        yield tail
+
+    def _span(self, start: int, end: int) -> Generator[bytes]:
+        """A reply that is cut off is resumed where it stopped."""
+        failures = 0
+        for _ in range(_MAX_RESUMES):
+            before = start
+            try:
+                if start < end:
+                    for chunk in self._attempt(start, end):
+                        start += len(chunk)
+                        yield chunk
+                if start == end:
+                    return
+                raise TransientError(f"{self._url} ended before its stated size")
+            except TransientError as error:
+                failures = 1 if start > before else failures + 1
+                if failures == ATTEMPTS:
+                    raise
+                self._http.pause(error, failures - 1)
+        raise TransientError(f"{self._url} was cut off {_MAX_RESUMES} times")
+
+    def _attempt(self, start: int, end: int) -> Generator[bytes]:
+        with self._http.get(self._url, _range(start, end - 1)) as reply:
+            if reply.status_code not in (200, 206):
+                raise refusal(self._url, reply.status_code)
+            at, total = _content_range(reply) if reply.status_code == 206 else (0, self.size)
+            if at > start or total != self.size:
+                raise FetchError(f"{self._url} changed while it was read", "try again")
+            batch: list[bytes] = []
+            sent = start
+            for chunk in reply.iter_raw():
+                self._http.activity.add("wheel bytes", len(chunk))
+                batch.append(chunk[max(start - at, 0) : max(end - at, 0)])
+                at += len(chunk)
+                if at > end:
+                    break
+                if at - sent >= _CHUNK:
+                    yield b"".join(batch)
+                    batch, sent = [], at
+            yield b"".join(batch)

@@ -1,0 +1,197 @@
+"""The candidates of each package, best first. Listing them opens no file."""
+
+import bisect
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from cwlock.compat import recipes, toolkit
+from cwlock.compat.rules import within
+from cwlock.index.definitions import Index
+from cwlock.index.page import File, Page, Release
+from cwlock.index.registry import Offer, Registry
+from cwlock.solve.direct import Direct
+from cwlock.solve.wants import Wants
+from cwlock.target.model import Target
+
+
+@dataclass(eq=False, slots=True)
+class Candidate:
+    """One version from one source, as a wheel or as a `build` by a recipe.
+
+    A `variant` has a page of its own that is not fetched yet, and may not exist. `kept` is a
+    locked nightly, which its index no longer lists. `released` is an ISO time, or empty.
+    """
+
+    name: str
+    version: Version
+    public: Version
+    index: Index | None
+    page: Page
+    release: Release | None
+    released: str = ""
+    build: bool = False
+    variant: str = ""
+    kept: File | None = None
+    direct: Direct | None = None
+
+    @property
+    def is_nightly(self) -> bool:
+        return bool(self.index and self.index.nightly)
+
+    @property
+    def is_last_resort(self) -> bool:
+        return self.is_nightly or self.version.is_prerelease
+
+    @property
+    def source(self) -> str:
+        return self.index.name if self.index else self.direct.source if self.direct else ""
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+def _public(version: Version) -> Version:
+    return Version(version.public) if version.local else version
+
+
+class Shelf:
+    def __init__(self, registry: Registry, wants: Wants, target: Target) -> None:
+        self.registry = registry
+        self._wants = wants
+        self._target = target
+        self._lists: dict[str, list[Candidate]] = {}
+        self._masks: dict[tuple[str, str], int] = {}
+
+    def __getitem__(self, name: str) -> list[Candidate]:
+        if name not in self._lists:
+            self._lists[name] = self._list(name)
+        return self._lists[name]
+
+    def mask(self, name: str, specifiers: SpecifierSet) -> int:
+        """The candidates that match, as the solver counts them."""
+        candidates = self[name]
+        mask = (2 << len(candidates)) - 2
+        if name in self._wants.direct and candidates[0].version == Version("0"):
+            return mask
+        for specifier in specifiers:
+            key = (name, str(specifier))
+            if key not in self._masks:
+                versions = [candidate.version for candidate in candidates]
+                matching = set(map(id, specifier.filter(versions, prereleases=True)))
+                bits = "".join("01"[id(version) in matching] for version in reversed(versions))
+                self._masks[key] = int(bits + "0", 2)
+            mask &= self._masks[key]
+        return mask
+
+    def within(self, name: str, mask: int) -> list[Candidate]:
+        return [c for index, c in enumerate(self[name]) if mask >> index & 2]
+
+    def mask_of(self, name: str, wanted: "set[Candidate] | list[Candidate]") -> int:
+        chosen = set(wanted)
+        return sum(2 << index for index, c in enumerate(self[name]) if c in chosen)
+
+    def twins(self, candidate: Candidate) -> list[Candidate]:
+        """The other candidates of the same release."""
+        others = self[candidate.name]
+        return [c for c in others if c.public == candidate.public and c is not candidate]
+
+    def _list(self, name: str) -> list[Candidate]:
+        if direct := self._wants.direct.get(name):
+            version = direct.version
+            return [Candidate(name, version, _public(version), None, Page(), None, direct=direct)]
+        offers = self.registry.offers(name)
+        found = [candidate for offer in offers for candidate in _listed(name, offer)]
+        _date(found)
+        if self._wants.cutoff:
+            found = [c for c in found if c.released <= self._wants.cutoff]
+        if name in self._wants.nightly:
+            found = [candidate for candidate in found if candidate.is_nightly]
+        builds = list(self._builds(found))
+        found += self._variants(name, found)
+        found += self._kept_nightly(name, found)
+        if len(offers) > 1 or builds or any(c.version.local for c in found):
+            found = self._in_order(found + builds)
+        return sorted(found, key=lambda candidate: candidate.is_last_resort)
+
+    def _in_order(self, found: list[Candidate]) -> list[Candidate]:
+        """Builds of one release go by source and by target: cu92 sorts above cu128."""
+        flavour = self._target.flavour
+
+        def fit(candidate: Candidate) -> tuple[bool, bool, bool]:
+            label = toolkit.labelled_release(candidate.version)
+            elsewhere = bool(candidate.index and candidate.index.role in ("beside", "flat"))
+            return candidate.build, elsewhere, not (label in (None, flavour) or candidate.variant)
+
+        def after_all_wheels(candidate: Candidate) -> bool:
+            recipe = recipes.find(candidate.name, candidate.version) if candidate.build else None
+            return bool(recipe and not recipe.automatic)
+
+        found.sort(key=fit)
+        found.sort(key=lambda candidate: candidate.public, reverse=True)
+        found.sort(key=after_all_wheels)
+        return found
+
+    def _builds(self, found: list[Candidate]) -> Iterator[Candidate]:
+        name = found[0].name if found else ""
+        asked = name in self._wants.build
+        if name in self._wants.no_build or not (asked or recipes.has_recipe(name)):
+            return
+        for candidate in found:
+            recipe = recipes.find(name, candidate.version)
+            unasked = recipe and (recipe.automatic or recipe.source_only)
+            if (asked or unasked) and candidate.index and candidate.index.role != "beside":
+                yield replace(candidate, build=True)
+
+    def _variants(self, name: str, found: list[Candidate]) -> list[Candidate]:
+        return [
+            replace(
+                c, version=Version(f"{c.version}+{tag}"), index=index, release=None, variant=tag
+            )
+            for index in self.registry.indexes
+            if index.release_page and index.serves(name) and name not in self._wants.bindings
+            for c in found
+            if c.index and c.index.role == "default" and not c.version.local
+            for tag, versions in self.registry.variants(index)
+            if within(c.version, versions) and within(c.version, index.versions)
+        ]
+
+    def _kept_nightly(self, name: str, found: list[Candidate]) -> list[Candidate]:
+        pin = self._wants.pins.get(name)
+        index = next((i for i in self.registry.indexes if pin and i.name == pin.source), None)
+        if not (pin and index and index.nightly and "url" in pin.file):
+            return []
+        version, row = Version(pin.version), pin.file
+        found[:] = [c for c in found if c.version != version]
+        file = File(row["name"], row["url"], pin.sha256, row.get("size"))
+        return [Candidate(name, version, _public(version), index, Page(), None, kept=file)]
+
+
+def _listed(name: str, offer: Offer) -> Iterator[Candidate]:
+    index, page = offer
+    for release in page.releases:
+        version = Version(release.version)
+        yield Candidate(name, version, _public(version), index, page, release, release.uploaded)
+
+
+def _date(found: list[Candidate]) -> None:
+    """PyTorch's times are those of a file's last change, and its older pages and vLLM's have none.
+
+    So a release is dated by its earliest upload anywhere, else by a date in its version, else
+    by the newest dated release below it, which it can hardly precede.
+    """
+    if len({id(candidate.page) for candidate in found}) == 1 and all(c.released for c in found):
+        return
+    dates: dict[Version, str] = {}
+    for candidate in found:
+        stamp = re.fullmatch(r"(20\d\d)(0[1-9]|1[0-2])([0-2]\d|3[01])", str(candidate.version.dev))
+        date = candidate.released or (f"{stamp[1]}-{stamp[2]}-{stamp[3]}T00:00:00" if stamp else "")
+        if date:
+            dates[candidate.public] = min(date, dates.get(candidate.public, date))
+    dated = sorted(dates)
+    for candidate in found:
+        below = bisect.bisect_right(dated, candidate.public)
+        candidate.released = dates[dated[below - 1]] if below else ""

@@ -1,0 +1,95 @@
+"""Putting the causes of a dead end into a few lines, the deepest cause first."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from cwlock.solve.candidates import Candidate
+from cwlock.solve.causes import NO_FILE, UNREAL, YANKED, Need, Rejection
+from cwlock.solve.graph import Graph
+
+_REASONS_PER_PACKAGE = 3
+
+
+class Explanation(NamedTuple):
+    """`asked` are the user's own requirements that take part."""
+
+    lines: list[str]
+    asked: list[str]
+    hints: list[str]
+    package: str | None
+
+
+def releases(candidates: Iterable[Candidate]) -> str:
+    ordered = sorted(candidates, key=lambda candidate: candidate.version)
+    first, last = ordered[0], ordered[-1]
+    return (
+        str(last)
+        if first.public == last.public
+        else f"{first.name} {first.public} to {last.public}"
+    )
+
+
+def explain(causes: Iterable[object], graph: Graph) -> Explanation:
+    causes = list(causes)
+    rejections = [c for c in causes if isinstance(c, Rejection) and c.code != UNREAL]
+    needs = [cause for cause in causes if isinstance(cause, Need)]
+    rejections.sort(key=lambda r: r.candidate.version, reverse=True)
+    rejections.sort(key=lambda r: (r.code in (NO_FILE, YANKED), r.candidate.is_last_resort))
+    unmet = _unmet_lines(needs, graph)
+    rejected = _rejection_lines(rejections)
+    own = sorted({need for need in needs if not need.parent}, key=lambda n: (n.name, n.text, n.why))
+    lines = [*rejected, *unmet] if rejections else unmet
+    lines += _need_lines(needs)
+    asked = list(dict.fromkeys(f"{n.text}{' as a constraint' * n.optional}" for n in own))
+    hints = [rejection.hint for rejection in rejections[:1] if rejection.hint]
+    hints += [f"--no-rule {n.rule.id} switches that rule off" for n in needs if n.rule][:1]
+    if bounded := [need for need in own if need.text != need.name]:
+        blamed = max(bounded, key=lambda need: sum(other.name == need.name for other in needs))
+        hints.append(f"loosen {blamed.text} ({blamed.why})")
+    elif any(not graph.shelf[need.name] for need in needs):
+        hints.append("check the name, or add the index that has it with --extra-index-url")
+    names = [r.candidate.name for r in rejections] + [need.name for need in own]
+    return Explanation(lines, asked, hints, next(iter(names), None))
+
+
+def _rejection_lines(rejections: list[Rejection]) -> list[str]:
+    grouped: dict[str, dict[str, list[Candidate]]] = {}
+    for rejection in rejections:
+        reasons = grouped.setdefault(rejection.candidate.name, {})
+        reasons.setdefault(rejection.reason, []).append(rejection.candidate)
+    return [
+        reason if reason.startswith(releases(candidates)) else f"{releases(candidates)}: {reason}"
+        for reasons in grouped.values()
+        for reason, candidates in list(reasons.items())[:_REASONS_PER_PACKAGE]
+    ]
+
+
+def _unmet_lines(needs: list[Need], graph: Graph) -> list[str]:
+    as_of = f" as of {graph.wants.cutoff[:10]}" if graph.wants.cutoff else ""
+    lines = {}
+    for need in sorted((n for n in needs if n.unmet), key=lambda need: need.text):
+        candidates = [c for c in graph.shelf[need.name] if not c.variant]
+        if candidates:
+            lines[need.name] = (
+                f"no release matches {need.text}{as_of}; the newest is {candidates[0].version}"
+            )
+        else:
+            lines[need.name] = f"no index has {need.name}{as_of}"
+    return list(lines.values())
+
+
+def _need_lines(needs: list[Need]) -> list[str]:
+    """One line for each pair of packages, told through the newest releases."""
+    pairs: dict[tuple[str, str], list[tuple[Candidate, Need]]] = {}
+    for need in needs:
+        if need.parent:
+            pairs.setdefault((need.parent.name, need.name), []).append((need.parent, need))
+    lines = []
+    for _, rows in sorted(pairs.items()):
+        _, newest = max(rows, key=lambda row: (not row[0].is_last_resort, row[0].version))
+        alike = [parent for parent, need in rows if need.text == newest.text]
+        line = f"{releases(alike)} needs {newest.text}" + f" ({newest.why})" * bool(newest.why)
+        if others := len({parent.public for parent, _ in rows} - {p.public for p in alike}):
+            line += f"; {others} other release{'s' * (others > 1)} fare no better"
+        lines.append(line)
+    return lines

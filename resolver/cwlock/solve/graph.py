@@ -1,0 +1,205 @@
+"""The dependency graph as the solver sees it: requirements, constraints, rules and evidence."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from packaging.requirements import Requirement
+
+from cwlock.compat import recipes
+from cwlock.compat.rules import Rule, Rules
+from cwlock.compat.ties import Tie
+from cwlock.solve.candidates import Candidate, Shelf
+from cwlock.solve.causes import NO_FILE, UNREAL, Need, Rejection, Soft
+from cwlock.solve.prefetch import Prefetcher
+from cwlock.solve.requirements import Environment, normalise
+from cwlock.solve.selection import Choice, Selector
+from cwlock.solve.solver import ABSENT, Edge, first_index
+from cwlock.solve.wants import Wants
+
+_LOOK_AHEAD = 8
+
+
+class Graph:
+    """Evidence from scans is added between searches. `relaxed` holds the wishes given up."""
+
+    def __init__(
+        self,
+        shelf: Shelf,
+        selector: Selector,
+        prefetcher: Prefetcher,
+        wants: Wants,
+        environment: Environment,
+        rules: Rules,
+    ) -> None:
+        self.shelf = shelf
+        self.selector = selector
+        self.wants = wants
+        self.environment = environment
+        self.rules = rules
+        self.relaxed: set[str] = set()
+        self._prefetcher = prefetcher
+        self._rejected: dict[Candidate, Rejection] = {}
+        self._ties: dict[Candidate, list[Edge]] = {}
+        self._apart: dict[str, list[str]] = defaultdict(list)
+        self._edges: dict[tuple[Candidate, str], list[Edge]] = {}
+        self._visits: Counter[str] = Counter()
+
+    def roots(self) -> list[Edge]:
+        wants = self.wants.requirements
+        self._prefetcher.requirements((want.requirement for want in wants), deep=False)
+        return [e for w in wants for e in self._require(None, w.requirement, w.origin)]
+
+    # What the solver asks
+
+    def size(self, node: str) -> int:
+        return len(self.shelf[node])
+
+    def is_one_release(self, node: str, domain: int) -> bool:
+        candidates = self.shelf[node]
+        return candidates[first_index(domain)].public == candidates[domain.bit_length() - 2].public
+
+    def edges(self, node: str, index: int, extra: str) -> Sequence[Edge]:
+        return self.edges_of(self.shelf[node][index], extra)
+
+    def edges_of(self, candidate: Candidate, extra: str = "") -> Sequence[Edge]:
+        choice = self.choice(candidate)
+        if isinstance(choice, Rejection):
+            return [Edge("", 0, choice)]
+        if (candidate, extra) not in self._edges:
+            self._edges[candidate, extra] = list(self._declared(choice, extra))
+        edges = self._edges[candidate, extra]
+        if not extra:
+            edges = edges + self._ties.get(candidate, []) + list(self._exclusions(candidate))
+        return [e for e in edges if not self._is_relaxed(e.cause)] if self.relaxed else edges
+
+    def choice(self, candidate: Candidate) -> Choice | Rejection:
+        rejection = self._rejected.get(candidate)
+        if rejection and not self._is_relaxed(rejection):
+            return rejection
+        if candidate.build and self._wheel_serves(candidate):
+            return Rejection(candidate, UNREAL, "its wheel serves")
+        self._look_ahead(candidate)
+        return self.selector.select(candidate)
+
+    # What scans add
+
+    def reject(self, rejection: Rejection) -> None:
+        self._rejected[rejection.candidate] = rejection
+
+    def tie(self, candidate: Candidate, ties: Iterable[Tie]) -> None:
+        edges = self._ties[candidate] = []
+        for tie in ties:
+            soft = (
+                None
+                if tie.certain
+                else Soft(f"tie {candidate.name}", frozenset([candidate.name, "torch"]))
+            )
+            allowed = [torch for torch in self.shelf["torch"] if tie.allows(torch.version)]
+            need = Need(
+                candidate, "torch", f"torch{tie.torch}", f"it {tie.reason}", True, soft=soft
+            )
+            edges.append(Edge("torch", self.shelf.mask_of("torch", allowed) | ABSENT, need))
+
+    def keep_apart(self, first: str, second: str) -> bool:
+        """False when that has been tried already."""
+        if second in self._apart[first]:
+            return False
+        self._apart[first].append(second)
+        return True
+
+    # Edges
+
+    def overriding(
+        self, candidate: Candidate | None, name: str
+    ) -> tuple[list[Requirement], Rule | None]:
+        """What stands in for a declared requirement on `name`; nothing if it holds as it is."""
+        if wants := self.wants.overrides.get(name):
+            return [want.requirement for want in wants], None
+        for rule in self.rules.applying_to(candidate.name, candidate.version) if candidate else ():
+            if rule.overrides and normalise(rule.overrides.name) == name:
+                return [rule.overrides], rule
+        return [], None
+
+    def _is_relaxed(self, cause: object) -> bool:
+        soft = cause.soft if isinstance(cause, Need | Rejection) else None
+        return soft is not None and soft.key in self.relaxed
+
+    def _wheel_serves(self, build: Candidate) -> bool:
+        """An automatic build steps in for a wheel that is unfit, never for one that conflicts."""
+        recipe = recipes.find(build.name, build.version)
+        wheels = (twin for twin in self.shelf.twins(build) if not twin.build)
+        return bool(recipe and recipe.automatic) and any(
+            isinstance(self.choice(wheel), Choice) for wheel in wheels
+        )
+
+    def _look_ahead(self, candidate: Candidate) -> None:
+        """A search that has passed over two releases is likely to pass over more."""
+        if not self._prefetcher.is_active or self.selector.has_seen(candidate):
+            return
+        self._visits[candidate.name] += 1
+        if self._visits[candidate.name] % (_LOOK_AHEAD // 2) == 3:
+            candidates = self.shelf[candidate.name]
+            start = candidates.index(candidate)
+            for coming in candidates[start : start + _LOOK_AHEAD]:
+                file = None if coming.variant else self.selector.file_or_none(coming)
+                if file and file.is_wheel:
+                    self._prefetcher.metadata(file)
+
+    def _declared(self, choice: Choice, extra: str) -> Iterator[Edge]:
+        candidate = choice.candidate
+        try:
+            requirements = self.environment.applying(choice.requires, extra)
+        except ValueError:
+            yield Edge("", 0, Rejection(candidate, NO_FILE, f"its extra {extra} cannot be read"))
+            return
+        tools = [] if extra else self.environment.applying(choice.build_requires)
+        self._prefetcher.requirements(requirements + tools, deep=True)
+        for requirement in requirements:
+            yield from self._require(candidate, requirement, f"for its extra {extra}" * bool(extra))
+        for tool in tools:
+            bounded = choice.recipe and tool.specifier and choice.recipe.why_bounds
+            yield from self._require(candidate, tool, bounded or "to be built")
+        if not extra:
+            yield from self._ruled(candidate)
+
+    def _require(
+        self, parent: Candidate | None, requirement: Requirement, why: str
+    ) -> Iterator[Edge]:
+        name = normalise(requirement.name)
+        overrides, rule = self.overriding(parent, name)
+        if parent and requirement.url and not overrides and name not in self.wants.direct:
+            reason = f"it needs {name} from a URL"
+            hint = f"add `{name} @ {requirement.url}` to your own requirements"
+            yield Edge("", 0, Rejection(parent, NO_FILE, reason, hint))
+            return
+        for effective in overrides or [requirement]:
+            mask = self.shelf.mask(name, effective.specifier)
+            note = rule.reason if rule else "by an override" if overrides else why
+            need = Need(parent, name, f"{name}{effective.specifier}", note, False, not mask, rule)
+            yield Edge(name, mask, need)
+            for extra in sorted(requirement.extras | effective.extras):
+                yield Edge(f"{name}[{normalise(extra)}]", 2, need)
+        # A constraint rides on each edge to its package, so that unused ones fetch nothing.
+        for want in self.wants.constraints.get(name, ()):
+            mask = self.shelf.mask(name, want.requirement.specifier)
+            yield Edge(
+                name, mask, Need(None, name, str(want.requirement), want.origin, True, not mask)
+            )
+
+    def _ruled(self, candidate: Candidate) -> Iterator[Edge]:
+        for rule in self.rules.applying_to(candidate.name, candidate.version):
+            if not rule.constrains or self.wants.accepts(rule.code, candidate.name):
+                continue
+            name = normalise(rule.constrains.name)
+            if name in self.wants.overrides:
+                continue
+            wish = Soft(f"rule {rule.id}", frozenset([candidate.name]))
+            soft = None if rule.severity == "error" else wish
+            need = Need(candidate, name, str(rule.constrains), rule.reason, True, False, rule, soft)
+            yield Edge(name, self.shelf.mask(name, rule.constrains.specifier) | ABSENT, need)
+
+    def _exclusions(self, candidate: Candidate) -> Iterator[Edge]:
+        for other in self._apart.get(candidate.name, ()):
+            soft = Soft(f"clash {candidate.name} {other}", frozenset())
+            why = "they install the same files"
+            yield Edge(other, ABSENT, Need(candidate, other, f"no {other}", why, True, soft=soft))

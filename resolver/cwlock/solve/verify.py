@@ -1,0 +1,53 @@
+"""Checking a solution against the metadata, with none of the solver's machinery."""
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from cwlock.errors import CwlockError
+from cwlock.solve.candidates import Candidate
+from cwlock.solve.graph import Graph
+from cwlock.solve.requirements import normalise
+from cwlock.solve.selection import Choice
+from cwlock.solve.window import Solution
+
+Needs = dict[str, list[tuple[str, Requirement]]]
+
+
+def verify(solution: Solution, graph: Graph) -> Needs:
+    """For each package, who needs it and with what requirement. The user is the empty name."""
+    needs: Needs = {}
+    expanded = set()
+    pending: list[tuple[Candidate | None, Requirement]] = [
+        (None, want.requirement) for want in graph.wants.requirements
+    ]
+    while pending:
+        parent, declared = pending.pop()
+        name = normalise(declared.name)
+        if name not in solution:
+            raise _fault(f"{name} is missing")
+        candidate = solution[name]
+        effective = graph.overriding(parent, name)[0] or [declared]
+        bounds = [want.requirement for want in graph.wants.constraints.get(name, ())]
+        unversioned = candidate.direct and candidate.version == Version("0")
+        for requirement in (*effective, *bounds):
+            if not unversioned and not requirement.specifier.contains(candidate.version, True):
+                raise _fault(f"{candidate} does not satisfy {requirement}")
+        needs.setdefault(name, []).extend((parent.name if parent else "", r) for r in effective)
+        choice = graph.selector.select(candidate)
+        if not isinstance(choice, Choice):
+            raise _fault(f"{candidate} is unusable")
+        for extra in ("", *(normalise(e) for r in (declared, *effective) for e in r.extras)):
+            if (name, extra) not in expanded:
+                expanded.add((name, extra))
+                lines = choice.requires + (() if extra else choice.build_requires)
+                pending += [(candidate, r) for r in graph.environment.applying(lines, extra)]
+    if strays := sorted(set(solution) - set(needs)):
+        raise _fault(f"nothing needs {strays[0]}")
+    return needs
+
+
+def _fault(what: str) -> CwlockError:
+    return CwlockError(
+        f"cwlock's own check refused its solution: {what}",
+        "this is a bug in cwlock; please report it with the command that you ran",
+    )

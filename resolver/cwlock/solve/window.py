@@ -1,0 +1,162 @@
+"""The age window: requested packages as recent as they can jointly be.
+
+A release's lag is the number of days by which it precedes its package's newest release that
+fits the target. A plain search keeps the first package at its newest and lets a later one sink
+by years; this one makes the worst lag as small as it can, then the next worst.
+"""
+
+import datetime
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from cwlock.compat.rules import traits
+from cwlock.solve import solver
+from cwlock.solve.candidates import Candidate
+from cwlock.solve.causes import Limit, Need, Rejection
+from cwlock.solve.graph import Graph
+from cwlock.solve.solver import ABSENT, Domains, Edge, Impossible
+
+Solution = dict[str, Candidate]
+
+_FIRST_STEP = 30
+
+
+def days_between(earlier: str, later: str) -> int:
+    try:
+        first, last = (datetime.date.fromisoformat(moment[:10]) for moment in (earlier, later))
+    except ValueError:
+        return 0
+    return max((last - first).days, 0)
+
+
+class Window:
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._roots = graph.roots()
+        self._allowed: dict[str, int] = {}
+        for edge in self._roots:
+            self._allowed[edge.node] = self._allowed.get(edge.node, -1) & edge.allowed
+        self.anchors = {name: self._anchor(name) for name in graph.wants.requested}
+        # The package with most requirements constrains most; the input's order plays no part.
+        self._order = sorted(self.anchors, key=lambda name: (-self._weight(name), name))
+
+    def allowed(self, name: str) -> list[Candidate]:
+        """What the user's own requirements and constraints leave of a requested package."""
+        return self._graph.shelf.within(name, self._allowed[name])
+
+    def search(self, limits: Mapping[str, int], prefer: Domains = ()) -> Solution:
+        bounds = [Edge(name, mask, Limit(name)) for name, mask in limits.items()]
+        chosen = solver.solve(self._graph, self._roots + bounds, self._order, prefer)
+        return {name: self._graph.shelf[name][index] for name, index in chosen.items()}
+
+    def best(self, pins: Domains, upgrade: Sequence[str]) -> Solution:
+        """`pins` stay unless they must move, or stand in the way of a package in `upgrade`."""
+        if not pins:
+            return self._freshest(self._order, {}, ())
+        first = [name for name in self._order if name in upgrade]
+        solution = self._freshest(first, {}, pins)
+        shelf = self._graph.shelf
+        fixed = {name: shelf.mask_of(name, [solution[name]]) for name in first}
+        for name, mask in pins:
+            if name in solution and shelf.mask_of(name, [solution[name]]) & mask:
+                fixed[name] = fixed.get(name, -1) & mask
+        free = [name for name in self._order if name not in fixed]
+        return self._freshest(free, fixed, pins) if free else solution
+
+    def _freshest(self, names: list[str], fixed: Mapping[str, int], prefer: Domains) -> Solution:
+        lags = {name: self._lags(name) for name in names}
+
+        def search(days: Mapping[str, float]) -> Solution:
+            limits = {
+                name: self._graph.shelf.mask_of(
+                    name, [c for c, lag in lags[name].items() if lag <= most]
+                )
+                for name, most in days.items()
+                if most < math.inf
+            }
+            return self.search({**fixed, **limits}, prefer)
+
+        steps = _steps(lags)
+        width = next(steps)
+        while True:
+            try:
+                solution = search(dict.fromkeys(names, width))
+                break
+            except Impossible as failure:
+                if self._relax(failure):
+                    continue
+                if not any(isinstance(c, Limit) and c.name in lags for c in failure.causes):
+                    raise
+                width = next(steps)
+
+        # Otherwise one package that must lag would excuse all the others.
+        frozen: dict[str, float] = {}
+        while open_names := [name for name in names if name not in frozen]:
+            stalest = max(open_names, key=lambda name: lags[name][solution[name]])
+            lag = lags[stalest][solution[stalest]]
+            if lag == 0:
+                break
+            better = max((days for days in lags[stalest].values() if days < lag), default=-1)
+            try:
+                solution = search({**dict.fromkeys(open_names, lag), **frozen, stalest: better})
+            except Impossible:
+                frozen[stalest] = lag
+        return solution
+
+    def _relax(self, failure: Impossible) -> bool:
+        limited = {cause.name for cause in failure.causes if isinstance(cause, Limit)}
+        wishes = (c.soft for c in failure.causes if isinstance(c, Need | Rejection) and c.soft)
+        keys = {wish.key for wish in wishes if not limited or not limited <= wish.about}
+        self._graph.relaxed |= keys
+        return bool(keys)
+
+    def _lags(self, name: str) -> dict[Candidate, float]:
+        """A pre-release that nothing calls for lies outside every window."""
+        anchor = self.anchors[name]
+        lags: dict[Candidate, float] = {}
+        lag = 0
+        for candidate in sorted(self.allowed(name), key=lambda c: c.public, reverse=True):
+            if anchor and candidate.is_last_resort and not anchor.is_last_resort:
+                lags[candidate] = math.inf
+                continue
+            # Never less than a newer version's: a backport is old, whatever its date.
+            if anchor and candidate.public < anchor.public:
+                lag = max(lag, days_between(candidate.released, anchor.released))
+            lags[candidate] = lag
+        return lags
+
+    def _anchor(self, name: str) -> Candidate | None:
+        return next((c for c in self.allowed(name) if self._fits(c)), None)
+
+    def _weight(self, name: str) -> int:
+        anchor = self.anchors[name]
+        return len(self._graph.edges_of(anchor)) if anchor else 0
+
+    def _fits(self, candidate: Candidate) -> bool:
+        """Usable itself, with releases for all that it needs, and a usable torch among them."""
+        for edge in self._graph.edges_of(candidate):
+            if edge.allowed & ABSENT:
+                continue
+            if not edge.allowed:
+                return False
+            if traits(edge.node).get("framework") or edge.allowed.bit_count() == 1 == self._size(
+                edge
+            ):
+                options = self._graph.shelf.within(edge.node, edge.allowed)
+                if all(isinstance(self._graph.choice(option), Rejection) for option in options):
+                    return False
+        return True
+
+    def _size(self, edge: Edge) -> int:
+        return 0 if "[" in edge.node else self._graph.size(edge.node)
+
+
+def _steps(lags: Mapping[str, Mapping[Candidate, float]]) -> Iterator[float]:
+    finite = (lag for table in lags.values() for lag in table.values() if lag < math.inf)
+    widest = max(finite, default=0)
+    width = 0
+    yield width
+    while width < widest:
+        width = max(_FIRST_STEP, 2 * width)
+        yield width
+    yield math.inf
