@@ -8,7 +8,7 @@ from typing import TextIO
 
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _STYLES = {
-    **dict.fromkeys(("error", "missing"), "1;31"),
+    **dict.fromkeys(("error", "missing", "no"), "1;31"),
     **dict.fromkeys(("warning", "jit", "unknown", "build"), "33"),
     **dict.fromkeys(("note", "none"), "2"),
     "native": "32",
@@ -48,14 +48,14 @@ def wrapped(text: str, first: str = "", rest: str = "  ") -> str:
     )
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], gap: int = 2) -> str:
     """Aligned columns. A cell that starts with a verdict gets that verdict's colour."""
     cells = [[printable(cell) for cell in row] for row in (header, *rows)]
     widths = [max(len(row[column]) for row in cells) for column in range(len(header))]
     return "\n".join(
         "".join(
             paint(cell, cell.partition(" ")[0] if number else "heading")
-            + " " * (size + 2 - len(cell))
+            + " " * (size + gap - len(cell))
             for cell, size in zip(row, widths, strict=True)
         ).rstrip()
         for number, row in enumerate(cells)

@@ -53,11 +53,9 @@ def judge(
         findings.append(Finding("no-kernel-image", "error", name, message, "take a newer release"))
     elif traits.get("framework") or traits.get("has-gpu-build"):
         findings.append(cpu_only(name, target))
-    if traits.get("optional-kernels"):
-        findings = [f if f.code == "glibc-too-old" else as_optional(f) for f in findings]
     return Judgement(
         verdict,
-        tuple(findings),
+        tuple(map(weighed, findings)),
         wheel.core_images,
         majors,
         str(built_with or "/".join(map(str, sorted(majors)))),
@@ -78,7 +76,10 @@ def rejects_early(name: str, library: Library, target: Target) -> bool:
     )
 
 
-def as_optional(finding: Finding) -> Finding:
+def weighed(finding: Finding) -> Finding:
+    """As a note, where the package's kernels are optional."""
+    if not rules.traits(finding.package or "").get("optional-kernels"):
+        return finding
     return finding._replace(
         severity="note", message=f"{finding.message}; it works without these kernels", hint=""
     )
@@ -127,10 +128,10 @@ def _span(group: Group) -> int:
 def _loaded_libraries(
     facts: Facts, traits: Mapping[str, Any], version: Version, target: Target
 ) -> list[Library]:
-    """All of them, unless the package picks one by torch's CUDA release."""
+    """All but profilers, unless the package picks one by torch's CUDA release."""
     pattern = traits.get("library-per-cuda")
     if not pattern:
-        return list(facts.libraries)
+        return [lib for lib in facts.libraries if not toolkit.is_a("profiler-files", lib.path)]
     by_release = {
         release: library
         for library in facts.libraries

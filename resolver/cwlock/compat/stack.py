@@ -65,7 +65,13 @@ class Review(NamedTuple):
     environment: dict[str, str]
 
 
-def judge_unread(name: str, version: Version, target: Target) -> Judgement:
+def member_of(name: str, version: Version, facts: Facts | None, target: Target) -> Member:
+    if facts is None:
+        return Member(name, version, None, _judge_unread(name, version, target))
+    return Member(name, version, facts, kernels.judge(name, facts, target, version))
+
+
+def _judge_unread(name: str, version: Version, target: Target) -> Judgement:
     """NVIDIA's wheels go by their release. Of any other, only its label is known."""
     major = toolkit.labelled_major(version) or toolkit.named_major(name, version)
     majors = frozenset([major] if major else [])
@@ -190,7 +196,7 @@ def _major_findings(
         f"{member} is built for CUDA {min(own)}, and torch for CUDA {min(theirs)}",
         f"take a CUDA {min(theirs)} build of {member.name}, or a CUDA {min(own)} torch",
     )
-    yield kernels.as_optional(finding) if traits(member.name).get("optional-kernels") else finding
+    yield kernels.weighed(finding)
 
 
 def _torch_findings(

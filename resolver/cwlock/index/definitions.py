@@ -152,6 +152,11 @@ class Plan:
         if inputs.no_index:
             self.indexes = [index for index in self.indexes if index.role == "flat"]
 
+    def is_switched_off(self, url: str) -> bool:
+        """Whether a URL lies on a built-in index that the user left out."""
+        hosts = {name: _site(_built_in(name)["url"]) for name in data.table("indexes")["index"]}
+        return _site(url) in set(hosts.values()) - {hosts.get(name) for name in self.names}
+
     def _address(self, url: str) -> str:
         url = text.expand(url)
         if not re.match(r"(https?|file):", url):
@@ -216,6 +221,11 @@ class Plan:
             return
         self._built_in[built_in] = index
         yield index._replace(name=name, role="explicit", projects=frozenset())
+
+
+def _site(url: str) -> str:
+    """An index keeps its files on several hosts of one domain."""
+    return ".".join((urlsplit(url).hostname or "").split(".")[-2:])
 
 
 def _short_name(url: str) -> str:

@@ -91,3 +91,8 @@ class Inputs(NamedTuple):
     notices: tuple[str, ...]
     described: str
     local_projects: tuple[tuple[str, tuple[str, ...]], ...] = ()
+
+    def reason_to_accept(self, code: str, package: str | None) -> str:
+        """Why the project lives with such a finding; empty if it does not."""
+        rows = (row for row in self.accepted if row.code == code and row.package in ("", package))
+        return next((row.reason for row in rows), "")

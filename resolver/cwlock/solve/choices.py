@@ -1,6 +1,7 @@
 """Findings that say why the answer is not the obvious one."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 
 from cwlock.compat.rules import Rule
@@ -36,7 +37,9 @@ def passed_over(problem: Problem, solution: Solution, newer: Candidate) -> str:
             text for text in found.asked if normalise(text) not in problem.graph.wants.requested
         ]
         kept = sorted(c.name for c in failure.causes if isinstance(c, Limit) and c.name != name)
-        parts = found.lines[:3] + [f"you asked for {text}" for text in bounds[:2]]
+        own = re.compile(rf"^{re.escape(name)} {re.escape(str(newer.public))}\S*?(: | (?=needs))")
+        parts = [own.sub(lambda m: "" if m[1] == ": " else "it ", line) for line in found.lines[:3]]
+        parts += [f"you asked for {text}" for text in bounds[:2]]
         return "; ".join(parts + [f"an older {other} would be needed" for other in kept[:1]])
     except (GaveUp, OfflineError):
         return "it was not examined"
@@ -61,7 +64,7 @@ def held_back(problem: Problem, solution: Solution) -> Iterator[Finding]:
             newest = next((c for c in newer if _counts(problem, c)), None)
         if newest:
             stale = anchor and days_between(chosen.released, anchor.released) > _STALE_DAYS
-            cause = passed_over(problem, solution, newest).replace(f"{newest}: ", "")
+            cause = passed_over(problem, solution, newest)
             yield Finding(
                 "held-back",
                 "warning" if stale and name not in problem.request.pins else "note",

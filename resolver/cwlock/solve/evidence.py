@@ -110,16 +110,13 @@ class Examiner:
 
     def _member(self, choice: Choice, facts: Facts | None) -> Member:
         candidate = choice.candidate
-        name, version = candidate.name, candidate.version
-        if not choice.is_wheel:
-            judgement = Judgement("none")
-        elif facts is None:
-            judgement = stack.judge_unread(name, version, self._target)
-        else:
-            judgement = kernels.judge(name, facts, self._target, version)
-        requires = tuple(self._graph.environment.applying(choice.requires))
-        requested = name in self._requested
-        return Member(name, version, facts, judgement, requires, requested, candidate.released)
+        member = stack.member_of(candidate.name, candidate.version, facts, self._target)
+        return member._replace(
+            judgement=member.judgement if choice.is_wheel else Judgement("none"),
+            requires=tuple(self._graph.environment.applying(choice.requires)),
+            requested=candidate.name in self._requested,
+            uploaded=candidate.released,
+        )
 
     # Conclusions
 

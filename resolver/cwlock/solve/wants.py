@@ -58,7 +58,7 @@ class Wants:
         nightly = (re.split("[=@]", request, maxsplit=1) for request in options.nightly)
         self.nightly = {normalise(name): "".join(commit) for name, *commit in nightly}
         self.declared = inputs.metadata
-        self.accepted = inputs.accepted
+        self.accepts = inputs.reason_to_accept
         self.bindings = {normalise(name): index for name, index in inputs.bindings.items()}
         self.direct: dict[str, Direct] = {}
         self.hashes: dict[str, set[str]] = defaultdict(set)
@@ -71,11 +71,6 @@ class Wants:
     @property
     def requested(self) -> list[str]:
         return sorted({want.name for want in self.requirements})
-
-    def accepts(self, code: str, package: str | None) -> str:
-        """The reason for which the project lives with such a finding, if it does."""
-        rows = (row for row in self.accepted if row.code == code and row.package in ("", package))
-        return next((row.reason for row in rows), "")
 
     def _read(self, lines: Iterable[Line]) -> list[Want]:
         wants = []

@@ -1,0 +1,58 @@
+"""cwlock gpus"""
+
+import argparse
+
+from cwlock.cli import report, terminal
+from cwlock.target import cuda, gpus
+
+EXAMPLES = """
+  cwlock gpus
+  cwlock gpus --verbose    every name that --gpu takes
+"""
+_NAMES_WIDTH = 25
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """It has no options of its own."""
+
+
+def run(args: argparse.Namespace) -> int:
+    titles = gpus.feature_titles()
+    table = list(gpus.table().values())
+    if args.json:
+        report.emit({"gpus": [_to_json(gpu, titles) for gpu in table]})
+        return 0
+    rows = [
+        [
+            str(gpu.sm),
+            gpu.architecture,
+            f"{gpu.first}-{gpu.last or ''}",
+            *("yes" if feature in gpu.features else "-" for feature in titles),
+            _names(gpu, args.verbose),
+        ]
+        for gpu in table
+    ]
+    print(terminal.table(["sm", "family", "CUDA", *titles.values(), "--gpu"], rows))
+    print("\nFA2 and FA3 are FlashAttention 2 and 3. * ships only in Arm machines.")
+    return 0
+
+
+def _names(gpu: gpus.Gpu, every: bool) -> str:
+    names = [gpus.slug(name) + "*" * gpu.arm_only for name in gpu.products]
+    names += [f"{gpus.slug(name)}*" for name in gpu.arm_products]
+    while not every and len(" ".join(names)) > _NAMES_WIDTH:
+        names.pop()
+    return " ".join(names) or f"(sm_{gpu.alias} before CUDA 13)"
+
+
+def _to_json(gpu: gpus.Gpu, titles: dict[str, str]) -> dict[str, object]:
+    return {
+        "sm": gpu.sm,
+        "architecture": gpu.architecture,
+        "products": [*gpu.products, *gpu.arm_products],
+        "first_cuda": str(gpu.first),
+        "last_cuda": gpu.last and str(gpu.last),
+        "first_driver": str(cuda.driver_for(gpu.first)),
+        "arm_only": gpu.arm_only,
+        "features": {feature: feature in gpu.features for feature in titles},
+    }
