@@ -25,6 +25,7 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
 
     with open(os.environ["BUILD_LOG"], "a") as log:
         print(json.dumps({**os.environ, "torch": torch.__version__}), file=log)
+    print("compiling the kernel")
     arches = os.environ.get("FORCED_ARCH") or os.environ["TORCH_CUDA_ARCH_LIST"]
     name = "ext-1.0-py3-none-any.whl"
     with zipfile.ZipFile(os.path.join(folder, name), "w") as wheel:

@@ -70,7 +70,9 @@ def test_a_build_without_the_kernels_fails_until_it_is_rebuilt(cwlock, resolve, 
     assert f"the build of ext has no machine code for sm_90: it holds {holds}" in result.text
     again = cwlock("sync", "--json")
     assert (again.status, again.json["findings"][0]["code"]) == (1, "no-kernel-image")
-    assert cwlock("sync", "--rebuild").status == 0
+    mended = cwlock("sync", "--rebuild", "--verbose")
+    assert mended.status == 0, mended
+    assert "compiling the kernel" in mended.err
 
 
 def test_a_pure_sdist_and_a_folder_install_with_the_wheels(cwlock, server):
@@ -94,6 +96,17 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
     result = cwlock("sync")
     assert result.status == 0, result
     assert installed(cwlock.folder / ".venv") == {"pure": "1.0", "local": "2.0"}
+
+
+@needs_nvcc
+def test_a_merged_export_does_not_disturb_sync(cwlock, server):
+    write_lock(cwlock, stack(server, target(90, nvcc_release())), target(90, nvcc_release()))
+    assert cwlock("export", "--format", "uv", "--merge").status == 0
+    env = {"BUILD_LOG": cwlock.folder / "builds.log", "CUDA_HOME": None}
+    for _ in range(2):
+        result = cwlock("sync", env=env)
+        assert result.status == 0, result
+    assert "Building" not in result.err
 
 
 def test_the_printed_commands_run_as_they_stand(cwlock, app):

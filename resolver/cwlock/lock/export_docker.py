@@ -27,7 +27,7 @@ ARG RUN_IMAGE={run_image}
 FROM ${{BUILD_IMAGE}} AS build
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates git
 COPY --from=ghcr.io/astral-sh/uv:0.13 /uv /usr/local/bin/uv
-ENV UV_PYTHON_INSTALL_DIR=/opt/python UV_LINK_MODE=copy
+ENV UV_MANAGED_PYTHON=1 UV_PYTHON_INSTALL_DIR=/opt/python UV_LINK_MODE=copy
 WORKDIR /app
 {copies}
 RUN --mount=type=cache,target=/root/.cache <<'CWLOCK'
