@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import marshal
 import os
+import re
 import zlib
 from typing import Any
 
@@ -11,6 +12,14 @@ from cwlock import atomic
 
 # Raise it when the shape of any stored value changes.
 _LAYOUT = f"v1-{marshal.version}"
+KINDS = {
+    "pages": "index pages",
+    "files": "metadata and hashes",
+    "facts": "scanned wheels",
+    "git": "git checkouts",
+}
+# A layout of any release, or the digest of a git remote.
+_OURS = re.compile(r"v\d+-\d+|[0-9a-f]{24}")
 
 
 def default_folder() -> str:
@@ -29,6 +38,12 @@ class Cache:
     def _path(self, kind: str, key: str) -> str:
         name = hashlib.sha256(key.encode("utf-8", "replace")).hexdigest()[:40]
         return os.path.join(self.folder, kind, _LAYOUT, name)
+
+    def folders(self, kind: str) -> list[str]:
+        """Only those that cwlock made: CWLOCK_CACHE_DIR may name a folder with other uses."""
+        parent = os.path.join(self.folder, kind)
+        names = os.listdir(parent) if os.path.isdir(parent) else []
+        return [os.path.join(parent, name) for name in sorted(names) if _OURS.fullmatch(name)]
 
     def get(self, kind: str, key: str) -> Any:
         with contextlib.suppress(OSError, ValueError, EOFError, TypeError):
