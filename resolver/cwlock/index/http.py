@@ -45,9 +45,12 @@ def _origin(url: str) -> tuple[str, str, int]:
 
 def _timeout() -> float:
     try:
-        return float(os.environ.get("CWLOCK_HTTP_TIMEOUT", "30"))
+        seconds = float(os.environ.get("CWLOCK_HTTP_TIMEOUT") or "30")
     except ValueError:
-        raise InputError("CWLOCK_HTTP_TIMEOUT is not a number", "give it in seconds") from None
+        seconds = 0
+    if not 0 < seconds <= 86400:
+        raise InputError("CWLOCK_HTTP_TIMEOUT is not a usable time", "give it in seconds, as in 60")
+    return seconds
 
 
 class Http:
@@ -90,11 +93,19 @@ class Http:
                     import certifi
 
                     context.load_verify_locations(certifi.where())
-                self._client = httpx.Client(
-                    verify=context,
-                    headers={"User-Agent": f"cwlock/{__version__}"},
-                    limits=httpx.Limits(max_keepalive_connections=2 * CONNECTIONS),
-                )
+                try:
+                    self._client = httpx.Client(
+                        verify=context,
+                        headers={"User-Agent": f"cwlock/{__version__}", "Accept-Encoding": "gzip"},
+                        limits=httpx.Limits(max_keepalive_connections=2 * CONNECTIONS),
+                    )
+                except (httpx.InvalidURL, ImportError, ValueError):
+                    # The error's own text may hold the proxy's password.
+                    raise InputError(
+                        "cannot use the proxy settings",
+                        "check HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY; a SOCKS proxy "
+                        "needs the socksio package",
+                    ) from None
             return self._client
 
     def retrying(self, attempt: Callable[[], T], *, probe: bool = False) -> T:
@@ -129,15 +140,20 @@ class Http:
                 sent = {**headers, **self._authorization(url)}
                 with self._connect().stream("GET", url, headers=sent, timeout=timeout) as reply:
                     if not reply.has_redirect_location:
-                        _raise_if_transient(url, reply)
+                        _check(url, reply)
                         yield reply
                         return
-                    url = self.adopt(urljoin(url, reply.headers["location"]))
+                    url = self.adopt(_redirected(url, reply.headers["location"]))
         except httpx.TimeoutException as error:
             raise TransientError(f"{url} did not answer within {timeout:g} s") from error
-        except (httpx.InvalidURL, httpx.UnsupportedProtocol, UnicodeError) as error:
+        except (httpx.InvalidURL, httpx.UnsupportedProtocol, ValueError) as error:
             raise FetchError(f"cannot fetch {url}: {error}", "check the index's address") from error
         except httpx.HTTPError as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise FetchError(
+                    f"cannot fetch {url}: {error}",
+                    "if your network has its own certificate authority, name it in SSL_CERT_FILE",
+                ) from error
             raise TransientError(f"cannot fetch {url}: {error}") from error
         raise FetchError(f"{url} redirects more than {MAX_REDIRECTS} times", "check its address")
 
@@ -150,6 +166,8 @@ def refusal(url: str, status: int) -> FetchError:
     hint = "check the address, or try again later"
     if status in (401, 403):
         hint = "give credentials in ~/.netrc or in the index's URL"
+    elif status == 407:
+        hint = "give credentials in the proxy's URL"
     return FetchError(f"{url} answered with HTTP {status}", hint)
 
 
@@ -164,10 +182,24 @@ def read_body(reply: "httpx.Response", limit: int) -> bytes:
     return bytes(body)
 
 
-def _raise_if_transient(url: str, reply: "httpx.Response") -> None:
+def _redirected(url: str, location: str) -> str:
+    following = urljoin(url, location)
+    if urlsplit(following).scheme not in ("https", urlsplit(url).scheme):
+        raise ValueError("it redirects to a less secure kind of address")
+    return following
+
+
+def _check(url: str, reply: "httpx.Response") -> None:
     if reply.status_code in (408, 429) or reply.status_code >= 500:
         wait = _seconds(reply.headers.get("retry-after", ""))
         raise TransientError(f"{url} answered with HTTP {reply.status_code}", wait)
+    # Gzip grows a chunk a thousandfold at most. Two layers, or zstd, would outrun any limit.
+    encoding = reply.headers.get("content-encoding", "").lower()
+    if "," in encoding or encoding in ("br", "zstd"):
+        raise FetchError(
+            f"{url} came in an encoding that was not asked for ({encoding})",
+            "the index or a proxy is at fault",
+        )
 
 
 def _seconds(retry_after: str) -> float | None:
@@ -177,16 +209,18 @@ def _seconds(retry_after: str) -> float | None:
         return float(retry_after)
     try:
         return max(email.utils.parsedate_to_datetime(retry_after).timestamp() - time.time(), 0)
-    except ValueError:
+    except (OverflowError, ValueError):
         return None
 
 
 def _netrc_login(host: str) -> str:
     import netrc
 
+    # Without a path, the module refuses a file that others can read; pip and uv do not.
+    path = os.environ.get("NETRC") or os.path.expanduser("~/.netrc")
     try:
         # Not `authenticators`: a `default` entry would go to every host that a page links to.
-        entry = netrc.netrc(os.environ.get("NETRC")).hosts.get(host)
-    except (OSError, netrc.NetrcParseError):
+        entry = netrc.netrc(path).hosts.get(host)
+    except (OSError, UnicodeError, netrc.NetrcParseError):
         return ""
     return f"{entry[0]}:{entry[2]}" if entry else ""

@@ -1,12 +1,13 @@
 """A project's page on an index (PEP 503, 691 and 700), digested for quick rereading."""
 
+import datetime
 import html
 import json
 import marshal
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
-from urllib.parse import unquote, urljoin
+from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
@@ -16,16 +17,24 @@ from cwlock.errors import FetchError
 _SDIST = re.compile(r"(.+?)-(\d[^-]*)\.(?:tar\.gz|zip)")
 _SAFE_NAME = re.compile(r"[\w.+!-]{1,250}", re.ASCII)
 _SHA256 = re.compile(r"[0-9a-f]{64}")
-_TIME = re.compile(r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])T\d\d:\d\d:\d\d")
+_TIME = re.compile(r"2\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d")
 # Wheels that no target can install make up most of a large page.
 _USEFUL_TAGS = re.compile(
     r"-(?:py|cp3(?:[89]|\d\d)-(?:cp\d+|none)-|cp3\d+-abi3-)[^ ]*?"
     r"(?:(?<!musl)linux\w*_(?:x86_64|aarch64)|win_amd64|-any)[\w.]*\.whl$"
 )
-_ANCHOR = re.compile(r"<a\s([^<>\"']*(?:(?:\"[^\"]*\"|'[^']*')[^<>\"']*)*)>", re.IGNORECASE)
+_ANCHOR = re.compile(r"<a\s([^<>\"']*(?:(?:\"[^\"]*\"|'[^']*')[^<>\"']*)*+)>", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r"""([\w-]+)(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+)))?""")
 _BASE = re.compile(r"""<base\s[^>]{0,200}?href=["']([^"']+)""", re.IGNORECASE)
-_LOGIN = re.compile(r"<form|password|sign[ -]?in\b|log[ -]?in\b", re.IGNORECASE)
+# What shows that a page with no wheel or sdist is a listing all the same.
+_LISTING = re.compile(
+    r"links for|index of|directory listing|pypi:repository-version"
+    r"|\.(?:egg|whl|tar\.\w+|win\w+\.exe)\b",
+    re.IGNORECASE,
+)
+_ACTIVE = re.compile(r"<(?:form|script|i?frame)\b|http-equiv=.?refresh", re.IGNORECASE)
+_MARKUP = re.compile(r"<[^<>]*>|\s+")
+_URL_PUNCTUATION = "%/:?@!$&'()*+,;=[]"
 
 
 class File(NamedTuple):
@@ -87,7 +96,7 @@ class Page(NamedTuple):
     def locate(self, file: File) -> File:
         """Links stay as the page has them until a file is chosen."""
         try:
-            url = urljoin(self.url, file.url)
+            url = quote(urljoin(self.url, file.url), _URL_PUNCTUATION)
         except ValueError:
             url = ""
         if not url.startswith(("https://", "http://", *["file:"] * self.url.startswith("file:"))):
@@ -147,19 +156,56 @@ def digest(project: str, listing: Listing) -> Page:
 
 
 def parse(url: str, content_type: str, body: bytes) -> Listing:
-    if "json" in content_type:
-        try:
-            return Listing(url, list(_json_files(json.loads(body)["files"])))
-        except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
-            raise _not_an_index(url, "is not a page of the Simple API") from error
+    try:
+        listing = _from_json(url, body) if "json" in content_type else _from_html(url, body)
+        # The client takes credentials out of whole URLs only, so a link that has any is made one.
+        base = urlsplit(listing.url)
+        files = [
+            file._replace(url=urljoin(listing.url, file.url))
+            if "@" in file.url or "@" in base.netloc
+            else file
+            for file in listing.files
+        ]
+    except (
+        ArithmeticError,
+        AttributeError,
+        KeyError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise _not_an_index(url, "is not a page of the Simple API") from error
+    public = base._replace(netloc=base.netloc.rpartition("@")[2]).geturl()
+    return Listing(public, files, listing.commits)
+
+
+def _from_json(url: str, body: bytes) -> Listing:
+    page = json.loads(body)
+    version = str(page.get("meta", {}).get("api-version", "1.0"))
+    if version.partition(".")[0] != "1":
+        raise FetchError(f"{url} uses version {version} of the Simple API", "upgrade cwlock")
+    if not isinstance(page["files"], list):
+        raise TypeError("files")
+    return Listing(url, list(_json_files(page["files"])))
+
+
+def _from_html(url: str, body: bytes) -> Listing:
     text = body.decode("utf-8", "replace")
     files = list(_html_files(text))
-    if not files and (_LOGIN.search(text) or "<" not in text):
+    if not files and not _is_empty_listing(text[: 1 << 16]):
         raise _not_an_index(url, "gave a login page or some other page, not a list of files")
     if base := _BASE.search(text):
         url = urljoin(url, html.unescape(base[1]))
     commits = sorted(set(re.findall(r"\b[0-9a-f]{40}\b", text[: 1 << 16])))
     return Listing(url, files, tuple(commits))
+
+
+def _is_empty_listing(text: str) -> bool:
+    """Mistaking a portal or an outage notice for one would read as "no such package"."""
+    if 'type="password"' in text:
+        return False
+    is_blank = "<" in text and not _MARKUP.sub("", text) and not _ACTIVE.search(text)
+    return is_blank or bool(_LISTING.search(text))
 
 
 def _not_an_index(url: str, what: str) -> FetchError:
@@ -171,7 +217,13 @@ def _sha256(text: object) -> str:
 
 
 def _time(text: str | None) -> str:
-    return text[:19] if text and _TIME.match(text) else ""
+    if not text or not _TIME.match(text):
+        return ""
+    try:
+        datetime.datetime.fromisoformat(text[:19])
+    except ValueError:
+        return ""
+    return text[:19]
 
 
 def _json_files(rows: Iterable[dict[str, Any]]) -> Iterator[File]:
@@ -181,7 +233,7 @@ def _json_files(rows: Iterable[dict[str, Any]]) -> Iterator[File]:
             str(row["filename"]),
             row["url"].partition("#")[0],
             _sha256(row.get("hashes", {}).get("sha256")),
-            int(row["size"]) if row.get("size") else None,
+            max(int(row.get("size") or 0), 0) or None,
             _time(row.get("upload-time")),
             str(row.get("requires-python") or ""),
             bool(row.get("yanked")),
@@ -208,5 +260,5 @@ def _html_files(text: str) -> Iterator[File]:
             _time(attributes.get("data-upload-time")),
             attributes.get("data-requires-python", ""),
             "data-yanked" in attributes,
-            "" if sidecar in (None, "false") else _sha256(sidecar[7:]) or "yes",  # type: ignore[index]
+            "" if sidecar in (None, "false") else _sha256(sidecar[7:]) or "yes",
         )

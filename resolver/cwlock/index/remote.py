@@ -61,29 +61,37 @@ def _range(start: int | str, end: int | str) -> dict[str, str]:
 
 def _content_range(reply: "httpx.Response") -> tuple[int, int]:
     """Where the reply starts, and the size of the whole file."""
-    match = re.fullmatch(r"bytes (\d+)-\d+/(\d+)", reply.headers.get("content-range", ""))
+    header = reply.headers.get("content-range", "")
+    match = re.fullmatch(r"bytes (?:(\d{1,20})-\d+|\*)/(\d{1,20})", header)
     if not match or int(match[2]) > MAX_FILE:
         raise FetchError(
             f"{reply.url} gave no usable Content-Range, or is larger than {MAX_FILE >> 30} GB",
             "the index or a proxy is at fault",
         )
-    return int(match[1]), int(match[2])
+    return int(match[1] or 0), int(match[2])
 
 
 def _open(http: Http, url: str, size: int | None) -> Blob:
     # Not every server takes a range counted from the end, so an unknown size is asked for first.
     headers = _range(max(size - _TAIL, 0), "") if size else _range(0, _TAIL - 1)
     with http.get(url, headers) as reply:
-        if reply.status_code == 206:
+        # 416 says that the file is shorter than stated, and by how much.
+        if reply.status_code == 206 or (
+            reply.status_code == 416 and "content-range" in reply.headers
+        ):
             start, total = _content_range(reply)
-            if size and total != size:
+            if reply.status_code == 416 or (size and total != size):
                 return RangedBlob(http, url, total, 0, b"")
             return RangedBlob(http, url, total, start, read_body(reply, _CHUNK))
-        if reply.status_code != 200:
-            raise refusal(url, reply.status_code)
-        if reply.headers.get("content-type", "").startswith("text/html"):
-            raise FetchError(f"{url} gave a web page, not a file", "it may need a login")
+        _expect_whole_file(url, reply)
         return _download(http, reply)
+
+
+def _expect_whole_file(url: str, reply: "httpx.Response") -> None:
+    if reply.status_code != 200:
+        raise refusal(url, reply.status_code)
+    if reply.headers.get("content-type", "").startswith("text/html"):
+        raise FetchError(f"{url} gave a web page, not a file", "it may need a login")
 
 
 def _download(http: Http, reply: "httpx.Response") -> Blob:
@@ -97,7 +105,9 @@ def _download(http: Http, reply: "httpx.Response") -> Blob:
                 advance(len(chunk))
                 http.activity.add("wheel bytes", len(chunk))
                 if max(size, file.tell()) > MAX_FILE:
-                    raise FetchError(f"{reply.url} is larger than {MAX_FILE >> 30} GB")
+                    raise FetchError(
+                        f"{reply.url} is larger than {MAX_FILE >> 30} GB", "check its address"
+                    )
         return FileBlob(file)
     except OSError as error:
         raise InputError(
@@ -154,9 +164,11 @@ class RangedBlob:
 
     def _attempt(self, start: int, end: int) -> Generator[bytes]:
         with self._http.get(self._url, _range(start, end - 1)) as reply:
-            if reply.status_code not in (200, 206):
-                raise refusal(self._url, reply.status_code)
-            at, total = _content_range(reply) if reply.status_code == 206 else (0, self.size)
+            if reply.status_code == 206:
+                at, total = _content_range(reply)
+            else:
+                _expect_whole_file(self._url, reply)
+                at, total = 0, int(reply.headers.get("content-length", self.size))
             if at > start or total != self.size:
                 raise FetchError(f"{self._url} changed while it was read", "try again")
             batch: list[bytes] = []
