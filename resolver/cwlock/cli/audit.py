@@ -157,9 +157,12 @@ def _differences(subjects: list[Subject], pins: list[Pin], path: str) -> Iterato
         if subject is None:
             message = f"{pin.name} {pin.version} is in {path}, and not here"
             yield Finding("differs", "warning", pin.name, message)
-        elif wanted and subject.version and subject.version != wanted:
+        elif wanted and subject.version:
             # A source build may stamp a label of its own.
-            if not (pin.built and subject.version.public == wanted.public):
+            same = (
+                subject.version.public == wanted.public if pin.built else subject.version == wanted
+            )
+            if not same:
                 message = f"{pin.name} is {subject.version} here, and {wanted} in {path}"
                 yield Finding("differs", "warning", pin.name, message)
     for name, subject in have.items():

@@ -4,7 +4,8 @@ import argparse
 import os
 from collections.abc import Iterator
 
-from packaging.version import InvalidVersion, Version
+from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from cwlock import atomic
 from cwlock.cli import session
@@ -21,15 +22,15 @@ from cwlock.target.model import Target
 
 def pins_of(lock: Lock | None) -> dict[str, Entry]:
     """Of an edited lock only the versions count, so that no edited address gets a new seal."""
-    pins = {}
+    pins: dict[str, Entry] = {}
     trusted = lock is not None and lock.is_untouched
     for entry in lock.entries if lock else ():
         try:
             Version(entry.version)
-            pins[normalise(entry.name, validate=True)] = (
+            pins[canonicalize_name(entry.name, validate=True)] = (
                 entry if trusted else entry._replace(row={})
             )
-        except (InvalidVersion, ValueError):
+        except ValueError:
             continue
     return pins
 

@@ -45,7 +45,7 @@ def judge(
     if core:
         outcomes = [wheel.core_outcome(gpu) for gpu in target.gpus]
         worst = max(outcomes, key=loading.BEST_FIRST.index)
-        verdict = worst if worst in ("native", "jit") else "missing"  # type: ignore[assignment]
+        verdict = worst if worst in ("native", "jit") else "missing"
         findings += wheel.kernel_findings(outcomes)
     elif facts.has_kernels and "library-per-cuda" in traits:
         verdict = "missing"

@@ -113,7 +113,7 @@ def review(members: Iterable[Member], target: Target, rules: Rules) -> Review:
         findings += member.judgement.findings
         findings += _major_findings(member, by_name, target)
         if "torch" in by_name:
-            findings += _torch_findings(member, by_name["torch"], target, rules)
+            findings += _torch_findings(member, by_name["torch"], target)
         for rule in rules.applying_to(member.name, member.version):
             findings += _rule_findings(rule, member, by_name, nvrtc, target)
         for gap in compilers.ptxas_gaps(member.name, member.version, member.facts, target):
@@ -199,16 +199,18 @@ def _major_findings(
     yield kernels.weighed(finding)
 
 
-def _torch_findings(
-    member: Member, torch: Member, target: Target, rules: Rules
-) -> Iterator[Finding]:
+def _torch_findings(member: Member, torch: Member, target: Target) -> Iterator[Finding]:
     bound = member.torch_bound
-    if bound and member.extends_torch and not bound.specifier.contains(torch.version.base_version):
-        if not bound.specifier.contains(torch.version, prereleases=True):
-            message = f"{member} is compiled for torch{bound.specifier}, not {torch.version}"
-            hint = f"take the {member.name} made for this torch"
-            yield Finding("torch-abi", "error", member.name, message, hint)
-            return
+    spellings = (torch.version, torch.version.base_version)
+    if (
+        bound
+        and member.extends_torch
+        and not any(bound.specifier.contains(v, True) for v in spellings)
+    ):
+        message = f"{member} is compiled for torch{bound.specifier}, not {torch.version}"
+        hint = f"take the {member.name} made for this torch"
+        yield Finding("torch-abi", "error", member.name, message, hint)
+        return
     for tie in member.torch_ties(target):
         if not tie.allows(torch.version):
             yield Finding(

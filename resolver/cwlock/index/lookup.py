@@ -1,7 +1,7 @@
 """Finding one release's wheel by name, for the commands that resolve nothing."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from packaging.version import Version
 
@@ -34,7 +34,8 @@ def wheel_for(files: list[File], target: Target, *, any_python: bool) -> File | 
     return next(filter(None, wheels), None)
 
 
-class Listed(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Listed:
     version: Version
     index: Index
     page: Page

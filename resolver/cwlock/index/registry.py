@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 from urllib.parse import quote
 
 from cwlock.errors import FetchError, InputError
@@ -12,12 +11,8 @@ from cwlock.index.page import File, Page
 from cwlock.target import cuda
 from cwlock.target.cuda import Dotted
 
-
-class Offer(NamedTuple):
-    """What one index has of a project."""
-
-    index: Index
-    page: Page
+# What one index has of a project.
+Offer = tuple[Index, Page]
 
 
 class Registry:
@@ -45,7 +40,7 @@ class Registry:
 
     def offers(self, project: str) -> list[Offer]:
         flat = [
-            Offer(index, self._client.flat_page(index.url, project))
+            (index, self._client.flat_page(index.url, project))
             for index in self.indexes
             if index.role == "flat"
         ]
@@ -81,7 +76,7 @@ class Registry:
         yield from ([index] for index in serving if index.role == "last")
 
     def variants(self, index: Index) -> list[tuple[str, str]]:
-        """Its CUDA variants of the target's major, nearest first, with the releases they are for."""
+        """Its variants of the target's major, nearest first, each with the releases it is for."""
         ranked = []
         for tag, versions in index.variants:
             release = cuda.from_tag(tag)
@@ -109,7 +104,7 @@ class Registry:
 
     def _offers(self, index: Index, project: str) -> list[Offer]:
         pages = [self._page(index, url, project) for url in self._urls(index, project)]
-        offers = [Offer(index, page) for page in pages if page.releases]
+        offers = [(index, page) for page in pages if page.releases]
         relied_on = self._relied_on.get(project) == index.name
         if relied_on and pages and not offers and 403 in index.absent:
             raise FetchError(

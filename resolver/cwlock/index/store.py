@@ -70,7 +70,7 @@ class Store:
             ) from error
 
     def _key(self, file: File) -> str:
-        """A file without a hash can be replaced under its name; its end, with every CRC, shows it."""
+        """A file without a hash can be replaced under its name. Its last CRCs show that."""
         if file.sha256:
             return file.sha256
         return self.client.workers.result(("key", file.url), lambda: self._fingerprint(file))

@@ -54,7 +54,7 @@ class Entry(NamedTuple):
 
 
 class Lock(NamedTuple):
-    """`target` is as `Target.to_json` gives it. `environment` holds variables to set at run time."""
+    """`target` is as `Target.to_json` gives it. `environment` names variables for run time."""
 
     path: str
     document: dict[str, Any]
@@ -135,7 +135,7 @@ def from_document(path: str, document: dict[str, Any]) -> Lock:
             document,
             [_entry(row) for row in document["packages"]],
             dict(tool["target"]),
-            [Finding(**{"package": None, **row}) for row in tool.get("findings", [])],
+            [_finding(row) for row in tool.get("findings", [])],
             dict(tool.get("environment", {})),
         )
     except (AttributeError, KeyError, TypeError, ValueError) as error:
@@ -143,6 +143,11 @@ def from_document(path: str, document: dict[str, Any]) -> Lock:
             f"{path} was edited: it lacks or misstates {error}",
             "restore it from git, or replace it with `cwlock resolve --force`",
         ) from error
+
+
+def _finding(row: dict[str, Any]) -> Finding:
+    message, hint = str(row["message"]), str(row.get("hint", ""))
+    return Finding(row["code"], row["severity"], row.get("package"), message, hint)
 
 
 def _entry(row: dict[str, Any]) -> Entry:

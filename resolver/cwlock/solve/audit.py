@@ -52,16 +52,15 @@ def stack_cuda(subjects: Iterable[Subject]) -> Dotted | None:
         own = cuda.from_tag(f"cu{torch.facts.cuda}") if torch.facts else None
         if release := own or toolkit.labelled_release(torch.version):
             return release
-    return _runtime_release(found.values())
+    return max(_runtime_releases(found.values()), default=None)
 
 
-def _runtime_release(subjects: Iterable[Subject]) -> Dotted | None:
-    releases = (
+def _runtime_releases(subjects: Iterable[Subject]) -> set[Dotted]:
+    return {
         Dotted(subject.version.major, subject.version.minor)
         for subject in subjects
         if subject.version and toolkit.is_a("versioned-as-cuda", subject.name)
-    )
-    return max(releases, default=None)
+    }
 
 
 def audit(
@@ -156,17 +155,14 @@ def _assumptions(subjects: list[Subject], members: dict[str, Member]) -> Iterato
             f"assumed PyPI's build of {', '.join(sorted(names))}, since the input names no file"
         )
         yield Finding("assumed-pypi", "note", None, message, "--env DIR reads what is installed")
-    torch, runtime = members.get("torch"), _runtime_release(subjects)
-    if torch and "torch" in names and runtime and torch.judgement.cuda not in ("", str(runtime)):
-        if not any(
-            _runtime_release([s]) and str(_runtime_release([s])) == torch.judgement.cuda
-            for s in subjects
-        ):
-            yield Finding(
-                "unverified",
-                "warning",
-                "torch",
-                f"PyPI's {torch} is CUDA {torch.judgement.cuda}, but NVIDIA's libraries here are "
-                f"{runtime}, so this torch probably came from elsewhere",
-                f"pin it as torch=={torch.version}+{cuda.tag(runtime)}",
-            )
+    runtimes = _runtime_releases(subjects)
+    torch = members["torch"] if "torch" in names else None
+    if torch and runtimes and torch.judgement.cuda not in ("", *map(str, runtimes)):
+        yield Finding(
+            "unverified",
+            "warning",
+            "torch",
+            f"PyPI's {torch} is CUDA {torch.judgement.cuda}, but NVIDIA's libraries here are "
+            f"{max(runtimes)}, so this torch probably came from elsewhere",
+            f"pin it as torch=={torch.version}+{cuda.tag(max(runtimes))}",
+        )

@@ -26,7 +26,7 @@ _AT_ONCE = 4
 
 def active(pins: list[Pin], target: Target) -> list[Pin]:
     """The last pin of each name whose marker holds. A pylock's groups and extras all count."""
-    found = {}
+    found: dict[str, Pin] = {}
     for pin in pins:
         grouped = "dependency_groups" in pin.marker or " extras" in pin.marker
         try:
@@ -117,9 +117,9 @@ class PinReader:
             )
         if not releases:
             return subject._replace(doubt=self._absence(version), built=_is_local_build(version))
-        if not any(r.page.native for r in releases) and not recipes.has_recipe(subject.name):
-            if not any(file.is_wheel for release in releases for file in release.files):
-                return self._from_sdist(subject, releases[0])
+        pure = not any(r.page.native for r in releases) and not recipes.has_recipe(subject.name)
+        if pure and not any(file.is_wheel for release in releases for file in release.files):
+            return self._from_sdist(subject, releases[0])
         where = f"{self._target.platform.name} with glibc {self._target.glibc}"
         doubt = f"no wheel of it fits {where}, so an installer would build it from source"
         return subject._replace(doubt=doubt, built=True, source=releases[0].index.name)

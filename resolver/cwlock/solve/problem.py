@@ -92,7 +92,7 @@ class Problem:
                 return solution
 
     def _preferences(self) -> list[tuple[str, int]]:
-        """Each release first, and only then which of its builds; what was asked for before the rest."""
+        """Releases first, those asked for before the rest; only then which build of each."""
         pins, shelf = self.request.pins, self.graph.shelf
         requested = set(self.graph.wants.requested)
         releases = {name: Version(entry.version) for name, entry in pins.items()}

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from packaging.markers import Marker
 from packaging.requirements import Requirement
@@ -13,7 +13,7 @@ from cwlock.target.model import Target
 _MARKER = re.compile(r"([^;@]*|[^;]*@\s*\S+\s);(.*)", re.DOTALL)
 _ENDS_IN_EXTRA = re.compile(r"""(?:(.*) and )?extra == ["']([^"']*)["']""")
 
-normalise = functools.cache(canonicalize_name)
+normalise: Callable[[str], str] = functools.cache(canonicalize_name)
 parse = functools.cache(Requirement)
 
 

@@ -257,9 +257,9 @@ class Selector:
                 raise _Refused(finding.code, reason_of(finding.message, name), finding.hint)
 
     def _check_flavour(self, candidate: Candidate, built_with: str) -> None:
-        if rejection := flavour_rejection(candidate, built_with, self._target):
-            if not self._wants.accepts(rejection.code, candidate.name):
-                raise _Refused(rejection.code, rejection.reason)
+        rejection = flavour_rejection(candidate, built_with, self._target)
+        if rejection and not self._wants.accepts(rejection.code, candidate.name):
+            raise _Refused(rejection.code, rejection.reason)
 
     def _check_cuda(self, choice: Choice, requirements: list[Requirement]) -> None:
         candidate, file = choice.candidate, choice.file
