@@ -97,3 +97,11 @@ def test_groups_and_verdicts_from_the_wheels(rows, cwlock):
             if library["groups"]
         }, row["filename"]
     assert wrong == []
+
+
+@pytest.mark.pypi
+def test_a_small_wheel_is_read_from_pypi(real_pypi):
+    target = ["--cuda=12.6", "--sm=86", "--python=3.12", "--platform=linux-x86_64"]
+    report = real_pypi("inspect", "torchvision==0.22.0", "--json", *target).json
+    assert report["verdict"] == "native"
+    assert "torchvision/_C.so" in [lib["path"] for lib in report["libraries"] if lib["groups"]]
