@@ -32,6 +32,7 @@ class Page:
     style: str
     links: list[Link] = dataclasses.field(default_factory=list)
     comment: str = ""
+    shows_comment: bool = True
 
 
 def as_json(project, links):
@@ -56,7 +57,7 @@ def as_html(page, links):
     if page.style != "simple":
         links = sorted(links, key=lambda link: link.dist.filename)
     anchors = "".join(f"    {_anchor(page.style, link)}<br/>\n" for link in links)
-    comment = f"<!-- {page.comment} -->\n" if page.comment else ""
+    comment = f"<!-- {page.comment} -->\n" if page.comment and page.shows_comment else ""
     return (
         f"<!DOCTYPE html>\n<html>\n  <body>\n    <h1>Links for {page.project}</h1>\n"
         f"{anchors}  </body>\n</html>\n{comment}"

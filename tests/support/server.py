@@ -149,6 +149,7 @@ class Server:
                 up = "../" if old_layout else f"{'../' * (3 if folder else 2)}{commit}/"
                 link = Link(dist, up + quote(dist.filename), hashed=False, sidecar=False)
                 self._link(page_path, "vllm", path, link).comment = comment
+                self.pages[page_path].shows_comment = not old_layout
         return self.url + quote(f"/vllm/{commit}/{dist.filename}")
 
     def fault(self, pattern, kind, times=None, skip=0, **options):

@@ -52,6 +52,7 @@ def relock(
                 else Plan(task.inputs, os.curdir, base.store.client),
                 pins={name: entry for name, entry in pins.items() if name not in upgrade},
                 upgrade=upgrade,
+                previous=task.old,
             )
             jobs.append(Job(request, options))
         outcomes = resolve(jobs)

@@ -151,7 +151,7 @@ def _show(result: Result, args: argparse.Namespace) -> None:
         return
     verb = f"Wrote {path}" if result.state == "written" else f"{path} is current"
     which = "" if path == "pylock.toml" else f" {shlex.quote(path)}"
-    what = f"{count} package{'s' * (count != 1)} for {result.task.inputs.described}"
+    what = f"{count} package{'s' * (count != 1)}, from {result.task.inputs.described}"
     print("\n" + terminal.wrapped(f"{verb}: {what}."))
     print(
         terminal.wrapped(

@@ -111,6 +111,11 @@ def too_new_for_driver(name: str, majors: frozenset[int], target: Target) -> lis
     ]
 
 
+def other_build(gpu: Gpu) -> str:
+    toolkits = f"CUDA {gpu.last} or older" if gpu.last else "another release or CUDA"
+    return f"take a build that has it, from {toolkits}"
+
+
 def reach(images: tuple[Image, ...], sm: int) -> str:
     """Where a wheel's code lies, as seen from a GPU that it misses."""
     sms = sorted({image.sm for image in images})
@@ -218,7 +223,7 @@ class _Wheel(NamedTuple):
             if core == "missing":
                 where = reach(self.core_images, gpu.sm)
                 message = f"{name} has no code for sm_{gpu.sm}: it {where}"
-                yield Finding("no-kernel-image", "error", name, message, "take another build")
+                yield Finding("no-kernel-image", "error", name, message, other_build(gpu))
                 continue
             yield from self._driver_findings(gpu, core)
             yield from self._sibling_findings(gpu)

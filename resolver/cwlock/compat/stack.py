@@ -80,10 +80,9 @@ def _judge_unread(name: str, version: Version, target: Target) -> Judgement:
     if toolkit.is_nvidias(name):
         verdict = _toolkit_verdict(name, version, major, target)
         if verdict == "missing":
-            message = f"{name} belongs to CUDA {major}, which dropped {gpus.label(target.sms[:1])}"
-            findings.append(
-                Finding("no-kernel-image", "error", name, message, "take an older CUDA")
-            )
+            message = f"{name} belongs to CUDA {major}, which dropped sm_{target.sms[0]}"
+            hint = kernels.other_build(target.gpus[0])
+            findings.append(Finding("no-kernel-image", "error", name, message, hint))
         return Judgement(verdict, tuple(findings), (), majors, label)
     if version.local == "cpu" and traits(name).get("framework"):
         return Judgement("none", (kernels.cpu_only(name, target),))
@@ -106,11 +105,11 @@ def _toolkit_verdict(name: str, version: Version, major: int | None, target: Tar
 
 def review(members: Iterable[Member], target: Target, rules: Rules) -> Review:
     by_name = {member.name: member for member in members}
-    findings = [*target_findings(target), *_clash_findings(by_name)]
+    findings = [*target_findings(target), *_clash_findings(by_name), *_toolkit_findings(by_name)]
     environment = {}
     nvrtc = _nvrtc(by_name, target)
     for member in by_name.values():
-        findings += member.judgement.findings
+        findings += () if toolkit.is_nvidias(member.name) else member.judgement.findings
         findings += _major_findings(member, by_name, target)
         if "torch" in by_name:
             findings += _torch_findings(member, by_name["torch"], target)
@@ -121,6 +120,19 @@ def review(members: Iterable[Member], target: Target, rules: Rules) -> Review:
             if gap.variable:
                 environment[gap.variable] = "ptxas"
     return Review(findings, environment)
+
+
+def _toolkit_findings(members: Mapping[str, Member]) -> Iterator[Finding]:
+    """A dozen of NVIDIA's libraries fail for one reason, so one speaks for all of them.
+
+    None does when they only follow a torch that has the same fault.
+    """
+    said = {f.code for f in members["torch"].judgement.findings} if "torch" in members else set()
+    for name, member in sorted(members.items()):
+        for finding in member.judgement.findings if toolkit.is_nvidias(name) else ():
+            if finding.code not in said:
+                said.add(finding.code)
+                yield finding
 
 
 def target_findings(target: Target) -> Iterator[Finding]:

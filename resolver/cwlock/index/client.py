@@ -60,7 +60,7 @@ class Client:
     def _page(self, url: str, project: str, absent: Collection[int], probe: bool) -> Page:
         if path := local_path(url):
             return pages.digest(project, _read_local(path)) if os.path.isdir(path) else Page()
-        expires, validators, packed = self.cache.get("pages", url) or (0, {}, None)
+        expires, validators, packed = self.cache.get("pages", url) or (0, {}, ())
         if packed and (self.http.offline or (time.time() < expires and not self._refresh)):
             return Page.unpack(packed)
         listing, headers = self.http.retrying(

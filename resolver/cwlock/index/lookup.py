@@ -8,7 +8,7 @@ from packaging.version import Version
 from cwlock.index.client import Client
 from cwlock.index.definitions import Index
 from cwlock.index.page import File, Page, Release
-from cwlock.index.registry import Registry
+from cwlock.index.registry import Registry, Reliance
 from cwlock.target import cuda
 from cwlock.target.cuda import Dotted
 from cwlock.target.model import Target
@@ -58,7 +58,7 @@ class Lookup:
         self._registries: dict[Dotted, Registry] = {}
 
     def _registry(self, flavour: Dotted) -> Registry:
-        registry = Registry(self._client, self._indexes, flavour, self._bindings, {}, {})
+        registry = Registry(self._client, self._indexes, flavour, self._bindings, Reliance(), {})
         return self._registries.setdefault(flavour, registry)
 
     @property

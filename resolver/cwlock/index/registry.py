@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 from urllib.parse import quote
 
 from cwlock.errors import FetchError, InputError
@@ -11,14 +12,21 @@ from cwlock.index.page import File, Page
 from cwlock.target import cuda
 from cwlock.target.cuda import Dotted
 
+_WITHOUT_IT = "try again later, or give up its pins by leaving it out of --indexes"
+
 # What one index has of a project.
 Offer = tuple[Index, Page]
 
 
+class Reliance(NamedTuple):
+    """The `indexes` that an existing lock has pins from, and which served each of its `projects`."""
+
+    indexes: frozenset[str] = frozenset()
+    projects: Mapping[str, str] = {}
+
+
 class Registry:
-    """`relied_on` maps each package of an existing lock to the index that served it, and
-    `channels` a package to the commit whose nightly is wanted.
-    """
+    """`channels` maps a package to the commit whose nightly is wanted."""
 
     def __init__(
         self,
@@ -26,14 +34,14 @@ class Registry:
         indexes: list[Index],
         flavour: Dotted,
         bindings: Mapping[str, str],
-        relied_on: Mapping[str, str],
+        reliance: Reliance,
         channels: Mapping[str, str],
     ) -> None:
         self._client = client
         self.indexes = indexes
         self._flavour = flavour
         self._bindings = bindings
-        self._relied_on = relied_on
+        self._reliance = reliance
         self._channels = channels
         self._answered: set[str] = set()
         self.skipped: dict[str, FetchError] = {}
@@ -105,11 +113,11 @@ class Registry:
     def _offers(self, index: Index, project: str) -> list[Offer]:
         pages = [self._page(index, url, project) for url in self._urls(index, project)]
         offers = [(index, page) for page in pages if page.releases]
-        relied_on = self._relied_on.get(project) == index.name
+        relied_on = self._reliance.projects.get(project) == index.name
         if relied_on and pages and not offers and 403 in index.absent:
             raise FetchError(
                 f"{index.title} refuses {project}, which the lock takes from it",
-                f"check that it is not blocked; `-P {project}` lets the pin move",
+                _WITHOUT_IT,
             )
         return offers
 
@@ -119,7 +127,7 @@ class Registry:
         return self._page(index, url, project)
 
     def _may_skip(self, index: Index) -> bool:
-        return index.optional and index.name not in self._relied_on.values()
+        return index.optional and index.name not in self._reliance.indexes
 
     def _page(self, index: Index, url: str, project: str) -> Page:
         if index.name in self.skipped:
@@ -137,7 +145,7 @@ class Registry:
             if index.optional and not self._may_skip(index):
                 raise FetchError(
                     f"the lock has pins from {index.title}, which failed: {error.message}",
-                    "try again later, or give those pins up with --upgrade",
+                    _WITHOUT_IT,
                 ) from error
             raise
         self._answered.add(index.name)

@@ -6,6 +6,7 @@ from typing import Any
 
 from cwlock.errors import InputError
 from cwlock.inputs.text import error_at, quoted
+from cwlock.lock.export_mark import without_exported
 
 
 def suggestion(word: str, choices: Collection[str]) -> str:
@@ -35,7 +36,7 @@ class Table:
     @classmethod
     def parse(cls, text: str, file: str) -> "Table":
         try:
-            return cls(tomllib.loads(text), file)
+            return cls(tomllib.loads(without_exported(text)), file)
         except (ValueError, RecursionError) as error:
             raise error_at(file, f"not valid TOML: {error}", "mend that line") from None
 

@@ -53,7 +53,7 @@ def conclude(problem: Problem, solution: Solution) -> Outcome:
     review = stack.review((package.member for package in packages), target, graph.rules)
     findings = [
         *review.findings,
-        *(finding for package in packages for finding in _provenance(problem, package)),
+        *(finding for package in packages for finding in _provenance(problem, solution, package)),
         *choices.held_back(problem, solution),
         *choices.rules_applied(problem, solution, needs),
         *skipped_indexes(problem),
@@ -114,7 +114,7 @@ def _locked(problem: Problem, solution: Solution, name: str, needs: list[str]) -
     return Locked(choice, member, sha256, needs, plan)
 
 
-def _provenance(problem: Problem, package: Locked) -> Iterator[Finding]:
+def _provenance(problem: Problem, solution: Solution, package: Locked) -> Iterator[Finding]:
     candidate, name = package.choice.candidate, package.member.name
     if plan := package.plan:
         arch = f" for arch {plan.arch}" * bool(plan.arch) + f" ({plan.note})" * bool(plan.note)
@@ -129,6 +129,9 @@ def _provenance(problem: Problem, package: Locked) -> Iterator[Finding]:
         yield Finding("unverified", "warning", name, message, "resolve without --no-scan")
     if candidate.is_nightly:
         why = "as asked" if name in problem.graph.wants.nightly else "since no release fits"
+        releases = (c for c in problem.graph.shelf[name] if not c.is_last_resort and not c.variant)
+        if newest := next(releases, None):
+            why += f" ({newest}: {choices.passed_over(problem, solution, newest)})"
         hint = "nightlies can vanish or be replaced: keep a copy of the wheel"
         url = package.choice.file.url if package.choice.file else ""
         if candidate.index and candidate.index.commit_url and "/nightly/" in url:

@@ -9,10 +9,10 @@ from packaging.version import Version
 from cwlock.compat import stack
 from cwlock.compat.rules import Rules
 from cwlock.index.definitions import Plan
-from cwlock.index.registry import Registry
+from cwlock.index.registry import Registry, Reliance
 from cwlock.index.store import Store
 from cwlock.inputs.model import Inputs
-from cwlock.lock.document import Entry
+from cwlock.lock.document import Entry, Lock
 from cwlock.solve.candidates import Shelf
 from cwlock.solve.direct import Locator
 from cwlock.solve.evidence import Examiner
@@ -29,7 +29,7 @@ _NEIGHBOURS = 40
 
 
 class Request(NamedTuple):
-    """`pins` are the entries of the lock that should stay, and `upgrade` those let go by name.
+    """`pins` are the entries of the `previous` lock that stay, and `upgrade` those let go by name.
 
     `shared` are the versions of other targets, which count after the pins. With `nearest`, one of
     those that must move goes to a neighbouring release and not to the newest.
@@ -44,6 +44,15 @@ class Request(NamedTuple):
     shared: Mapping[str, Version] = {}
     scan: bool = True
     nearest: bool = False
+    previous: Lock | None = None
+
+
+def _reliance(lock: Lock | None, target: Target) -> Reliance:
+    if lock is None:
+        return Reliance()
+    sources = {entry.name: entry.source for entry in lock.entries}
+    same_flavour = Target.from_json(lock.target).flavour == target.flavour
+    return Reliance(frozenset(sources.values()), sources if same_flavour else {})
 
 
 class Problem:
@@ -65,7 +74,7 @@ class Problem:
             request.plan.indexes,
             target.flavour,
             wants.bindings,
-            {name: entry.source for name, entry in request.pins.items()},
+            _reliance(request.previous, target),
             {name: commit for name, commit in wants.nightly.items() if commit},
         )
         shelf = Shelf(self.registry, wants, target)

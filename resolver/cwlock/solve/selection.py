@@ -208,10 +208,13 @@ class Selector:
         else:
             assert file is not None
             info = self._store.source_info(file, name in self._wants.locator.run_setup)
-        if not recipe and (name in self._wants.build or (info.has_cuda and info.uses_torch)):
-            if not direct and name not in self._wants.build:
+        asked = name in self._wants.build
+        if not recipe and (
+            info.has_cuda or info.uses_torch if asked else info.has_cuda and info.uses_torch
+        ):
+            if not direct and not asked:
                 raise _Refused(NO_FILE, "it comes only as CUDA source", f"add --build {name}")
-            recipe = recipes.general(info.uses_torch)
+            recipe = recipes.general(info.uses_torch, info.has_cuda)
             self._check_recipe(recipe)
         requires = self._source_requires(candidate, info.requires)
         tools = (*recipe.requires, *info.build_requires) if recipe else ()

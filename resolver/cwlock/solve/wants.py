@@ -53,8 +53,6 @@ class Wants:
         self.cutoff = cutoff(options.exclude_newer)
         self.build = set(map(normalise, options.build))
         self.no_build = set(map(normalise, options.no_build))
-        if both := sorted(self.build & self.no_build):
-            raise InputError(f"{both[0]} is under both --build and --no-build", "drop one of them")
         nightly = (re.split("[=@]", request, maxsplit=1) for request in options.nightly)
         self.nightly = {normalise(name): "".join(commit) for name, *commit in nightly}
         self.declared = inputs.metadata
