@@ -1,6 +1,7 @@
 """The entry point. Only the module of the command that runs is imported."""
 
 import argparse
+import gc
 import importlib
 import os
 import sys
@@ -89,6 +90,8 @@ def main(arguments: list[str]) -> int:
 
 
 def run() -> NoReturn:
+    # A run makes many small objects and few cycles, so collecting often only costs time.
+    gc.set_threshold(200_000)
     try:
         status = main(sys.argv[1:])
         sys.stdout.flush()

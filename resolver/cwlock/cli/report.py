@@ -72,8 +72,11 @@ def _built(row: Row) -> str:
 
 def findings(found: Iterable[Finding], args: argparse.Namespace) -> None:
     loudest = ("error", "warning") if args.strict else ("error",)
+    found = list(found)
+    held_back = {finding.package for finding in found if finding.code == "held-back"}
     for finding in found:
-        if args.quiet and finding.severity not in loudest:
+        said = finding.code == "rule-applied" and finding.package in held_back and not args.verbose
+        if said or (args.quiet and finding.severity not in loudest):
             continue
         label = f"{finding.severity}[{finding.code}]"
         text = wrapped(finding.message, f"{label} ")

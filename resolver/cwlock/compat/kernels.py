@@ -169,9 +169,9 @@ def _majors(
 ) -> tuple[frozenset[int], bool]:
     linked = toolkit.linked_majors(libraries)
     if linked:
-        return linked, False
+        return linked, toolkit.brings_runtime(libraries)
     if major := toolkit.named_major(name, version):
-        return frozenset([major]), False
+        return frozenset([major]), not core
     # With the runtime linked in, only the code itself tells which toolkit made it.
     made_by = {cuda.major_of_ptx(group.ptx_isa) for group in core if group.ptx_isa}
     if core and built_with:
@@ -217,7 +217,7 @@ class _Wheel(NamedTuple):
         by_ptx = [gpu.sm for gpu, o in zip(target.gpus, outcomes, strict=True) if o == "jit"]
         if by_ptx:
             message = f"{name} reaches {gpus.label(by_ptx)} only through PTX"
-            hint = f"its first start is slow while the driver compiles it; or use --build {name}"
+            hint = "it runs, after a slow first start while the driver compiles it"
             yield Finding("ptx-only", "warning", name, message, hint)
         for gpu, core in zip(target.gpus, outcomes, strict=True):
             if core == "missing":

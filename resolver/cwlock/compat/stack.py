@@ -109,7 +109,7 @@ def review(members: Iterable[Member], target: Target, rules: Rules) -> Review:
     environment = {}
     nvrtc = _nvrtc(by_name, target)
     for member in by_name.values():
-        findings += () if toolkit.is_nvidias(member.name) else member.judgement.findings
+        findings += _own_findings(member)
         findings += _major_findings(member, by_name, target)
         if "torch" in by_name:
             findings += _torch_findings(member, by_name["torch"], target)
@@ -120,6 +120,12 @@ def review(members: Iterable[Member], target: Target, rules: Rules) -> Review:
             if gap.variable:
                 environment[gap.variable] = "ptxas"
     return Review(findings, environment)
+
+
+def _own_findings(member: Member) -> Iterator[Finding]:
+    for finding in () if toolkit.is_nvidias(member.name) else member.judgement.findings:
+        aside = finding.code == "ptx-only" and not (member.requested or member.extends_torch)
+        yield finding._replace(severity="note") if aside else finding
 
 
 def _toolkit_findings(members: Mapping[str, Member]) -> Iterator[Finding]:

@@ -50,6 +50,12 @@ def linked_majors(libraries: Iterable[Library]) -> frozenset[int]:
     return frozenset(int(match[1]) for match in matches if match)
 
 
+def brings_runtime(libraries: Iterable[Library]) -> bool:
+    """auditwheel renames each library that it copies into a wheel, as in libcudart-c64a25f3.so."""
+    needs = (name for library in libraries for name in library.needs if _LINKED.match(name))
+    return all(re.search(r"[-.][0-9a-f]{8}\.so", name) for name in needs)
+
+
 def labelled_release(version: Version) -> Dotted | None:
     return cuda.from_tag(version.local or "")
 

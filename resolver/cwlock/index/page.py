@@ -1,6 +1,7 @@
 """A project's page on an index (PEP 503, 691 and 700), digested for quick rereading."""
 
 import datetime
+import functools
 import html
 import json
 import marshal
@@ -132,6 +133,15 @@ def identify(filename: str) -> tuple[str, str] | None:
     return (match[1], match[2]) if match else None
 
 
+def _is_useful(filename: str) -> bool:
+    return not filename.endswith(".whl") or _has_useful_tags(*filename.rsplit("-", 3)[-3:])
+
+
+@functools.lru_cache(maxsize=4096)
+def _has_useful_tags(*tags: str) -> bool:
+    return bool(_USEFUL_TAGS.search("-" + "-".join(tags)))
+
+
 def digest(project: str, listing: Listing) -> Page:
     spellings: dict[tuple[str, str] | None, Version | None] = {None: None}
     by_version: dict[Version, list[File]] = {}
@@ -148,7 +158,7 @@ def digest(project: str, listing: Listing) -> Page:
     native = False
     for version, files in sorted(by_version.items(), reverse=True):
         native = native or any(f.is_wheel and not f.filename.endswith("-any.whl") for f in files)
-        useful = [tuple(f) for f in files if not f.is_wheel or _USEFUL_TAGS.search(f.filename)]
+        useful = [tuple(f) for f in files if f.url and _is_useful(f.filename)]
         uploaded = min((file.uploaded for file in files if file.uploaded), default="")
         has_wheels = any(file.is_wheel for file in files)
         releases.append(Release(str(version), uploaded, has_wheels, marshal.dumps(useful)))
@@ -228,9 +238,12 @@ def _time(text: str | None) -> str:
 
 def _json_files(rows: Iterable[dict[str, Any]]) -> Iterator[File]:
     for row in rows:
+        if not _is_useful(filename := str(row["filename"])):
+            yield File(filename, "", uploaded=_time(row.get("upload-time")))
+            continue
         sidecar = row.get("core-metadata") or row.get("dist-info-metadata")
         yield File(
-            str(row["filename"]),
+            filename,
             row["url"].partition("#")[0],
             _sha256(row.get("hashes", {}).get("sha256")),
             max(int(row.get("size") or 0), 0) or None,

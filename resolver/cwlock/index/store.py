@@ -7,11 +7,14 @@ import tempfile
 from collections.abc import Callable, Iterator
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
+from packaging.utils import canonicalize_name
+
 from cwlock.binary import wheel
 from cwlock.binary.archive import Archive, Blob
 from cwlock.binary.facts import FACTS_FORMAT, Facts
 from cwlock.binary.library import StopTest
 from cwlock.binary.local import FileBlob
+from cwlock.binary.shortcut import quick_metadata
 from cwlock.errors import FetchError, InputError, MalformedError
 from cwlock.index import metadata as metadata_format
 from cwlock.index.catalogue import Catalogue
@@ -108,8 +111,16 @@ class Store:
                 with contextlib.suppress(MalformedError):
                     return metadata_format.parse(content)
         with self._reading(file) as blob:
+            # While a pure wheel is open, its listing spares a second request for `scan`.
+            project = canonicalize_name(file.filename.partition("-")[0])
+            wants_listing = (
+                file.filename.endswith("-any.whl") and project not in self.catalogue.plain
+            )
+            if not wants_listing and (quick := quick_metadata(blob, MAX_METADATA)):
+                return metadata_format.parse(quick)
             archive = Archive(blob)
-            self._remembered("native", file, lambda: wheel.may_hold_native_code(archive))
+            if wants_listing:
+                self._remembered("native", file, lambda: wheel.may_hold_native_code(archive))
             return metadata_format.from_wheel(archive)
 
     def _sidecar(self, file: File) -> bytes:

@@ -38,7 +38,9 @@ def passed_over(problem: Problem, solution: Solution, newer: Candidate) -> str:
         ]
         kept = sorted(c.name for c in failure.causes if isinstance(c, Limit) and c.name != name)
         own = re.compile(rf"^{re.escape(name)} {re.escape(str(newer.public))}\S*?(: | (?=needs))")
-        parts = [own.sub(lambda m: "" if m[1] == ": " else "it ", line) for line in found.lines[:3]]
+        lines = sorted([*found.links, *found.roots[:1]], key=lambda line: not own.match(line))
+        lines = lines[:3] if len(lines) <= 3 or not found.roots else [*lines[:2], found.roots[0]]
+        parts = [own.sub(lambda m: "" if m[1] == ": " else "it ", line) for line in lines]
         parts += [f"you asked for {text}" for text in bounds[:2]]
         return "; ".join(parts + [f"an older {other} would be needed" for other in kept[:1]])
     except (GaveUp, OfflineError):

@@ -1,5 +1,6 @@
 """Putting the causes of a dead end into a few lines, the deepest cause first."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -11,9 +12,12 @@ _REASONS_PER_PACKAGE = 3
 
 
 class Explanation(NamedTuple):
-    """`asked` are the user's own requirements that take part."""
+    """`roots` are the facts at the bottom, `links` the requirements that lead to them, and `asked`
+    the user's own requirements that take part.
+    """
 
-    lines: list[str]
+    roots: list[str]
+    links: list[str]
     asked: list[str]
     hints: list[str]
     package: str | None
@@ -35,11 +39,8 @@ def explain(causes: Iterable[object], graph: Graph) -> Explanation:
     needs = [cause for cause in causes if isinstance(cause, Need)]
     rejections.sort(key=lambda r: r.candidate.version, reverse=True)
     rejections.sort(key=lambda r: (r.code in (NO_FILE, YANKED), r.candidate.is_last_resort))
-    unmet = _unmet_lines(needs, graph)
-    rejected = _rejection_lines(rejections)
+    roots = _rejection_lines(rejections) + _unmet_lines(needs, graph)
     own = sorted({need for need in needs if not need.parent}, key=lambda n: (n.name, n.text, n.why))
-    lines = [*rejected, *unmet] if rejections else unmet
-    lines += _need_lines(needs)
     asked = list(dict.fromkeys(f"{n.text}{' as a constraint' * n.optional}" for n in own))
     hints = [rejection.hint for rejection in rejections[:1] if rejection.hint]
     hints += [f"--no-rule {n.rule.id} switches that rule off" for n in needs if n.rule][:1]
@@ -49,7 +50,7 @@ def explain(causes: Iterable[object], graph: Graph) -> Explanation:
     elif any(not graph.shelf[need.name] for need in needs):
         hints.append("check the name, or add the index that has it with --extra-index-url")
     names = [r.candidate.name for r in rejections] + [need.name for need in own]
-    return Explanation(lines, asked, hints, next(iter(names), None))
+    return Explanation(roots, _need_lines(needs), asked, hints, next(iter(names), None))
 
 
 def _rejection_lines(rejections: list[Rejection]) -> list[str]:
@@ -78,6 +79,13 @@ def _unmet_lines(needs: list[Need], graph: Graph) -> list[str]:
     return list(lines.values())
 
 
+def _short(requirement: str) -> str:
+    """A long list of single exclusions hides the bounds, which are what matters."""
+    if requirement.count("!=") > 2 and re.search("[<>]", requirement):
+        return re.sub(r"!=[^,]+,?", "", requirement).rstrip(",")
+    return requirement
+
+
 def _need_lines(needs: list[Need]) -> list[str]:
     """One line for each pair of packages, told through the newest releases."""
     pairs: dict[tuple[str, str], list[tuple[Candidate, Need]]] = {}
@@ -88,7 +96,9 @@ def _need_lines(needs: list[Need]) -> list[str]:
     for _, rows in sorted(pairs.items()):
         _, newest = max(rows, key=lambda row: (not row[0].is_last_resort, row[0].version))
         alike = [parent for parent, need in rows if need.text == newest.text]
-        line = f"{releases(alike)} needs {newest.text}" + f" ({newest.why})" * bool(newest.why)
+        line = f"{releases(alike)} needs {_short(newest.text)}" + f" ({newest.why})" * bool(
+            newest.why
+        )
         if others := len({parent.public for parent, _ in rows} - {p.public for p in alike}):
             line += f"; {others} other release{'s' * (others > 1)} fare no better"
         lines.append(line)

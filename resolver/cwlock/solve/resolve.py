@@ -18,7 +18,7 @@ from cwlock.solve.window import Solution
 from cwlock.target import request as targets
 from cwlock.target.model import Target
 
-_MAX_LINES = 7
+_MAX_LINES = 5
 
 
 class Job(NamedTuple):
@@ -123,7 +123,7 @@ def _dead_end(job: Job, problem: Problem, failure: Impossible | GaveUp) -> Outco
     else:
         causes = _with_reach(problem, failure.causes)
         found = explain(causes, problem.graph)
-        lines = found.lines[:_MAX_LINES]
+        lines = found.roots[:_MAX_LINES] + found.links[:_MAX_LINES]
         if found.asked:
             lines.append(f"you asked for {', '.join(found.asked)}")
         hints = _other_ways(job, problem, causes) + found.hints

@@ -134,21 +134,18 @@ class Window:
 
     def _fits(self, candidate: Candidate) -> bool:
         """Usable itself, with releases for all that it needs, and a usable torch among them."""
-        for edge in self._graph.edges_of(candidate):
-            if edge.allowed & ABSENT:
-                continue
+        graph = self._graph
+        for edge in graph.edges_of(candidate):
             if not edge.allowed:
                 return False
-            if traits(edge.node).get("framework") or edge.allowed.bit_count() == 1 == self._size(
-                edge
-            ):
-                options = self._graph.shelf.within(edge.node, edge.allowed)
-                if all(isinstance(self._graph.choice(option), Rejection) for option in options):
+            if "[" in edge.node:
+                continue
+            no_other = not edge.allowed & ABSENT and graph.size(edge.node) == 1
+            if no_other or traits(edge.node).get("framework"):
+                options = graph.shelf.within(edge.node, edge.allowed)
+                if all(isinstance(graph.choice(option), Rejection) for option in options):
                     return False
         return True
-
-    def _size(self, edge: Edge) -> int:
-        return 0 if "[" in edge.node else self._graph.size(edge.node)
 
 
 def _steps(lags: Mapping[str, Mapping[Candidate, float]]) -> Iterator[float]:

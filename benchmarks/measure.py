@@ -1,0 +1,40 @@
+"""Timing commands side by side."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from typing import NamedTuple
+
+CWLOCK = [sys.executable, "-m", "cwlock"]
+
+
+class Cost(NamedTuple):
+    seconds: float
+    megabytes: float
+
+
+def once(command, cwd, env):
+    began = time.perf_counter()
+    process = subprocess.Popen(command, cwd=cwd, env=os.environ | env, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise SystemExit(f"{command} exited with {process.returncode}")
+    return Cost(time.perf_counter() - began, usage.ru_maxrss / 1024)
+
+
+def side_by_side(runs, *commands):
+    """The median cost of each. They take turns, so that a busy moment falls on all of them."""
+    costs = zip(*([command() for command in commands] for _ in range(runs)), strict=True)
+    return [Cost(*map(statistics.median, zip(*each, strict=True))) for each in costs]
+
+
+def row(what, ours, baseline, goal):
+    ratio = ours.seconds / baseline.seconds
+    print(
+        f"| {what} | {ours.seconds:.2f} s, {ours.megabytes:.0f} MB "
+        f"| {baseline.seconds:.2f} s, {baseline.megabytes:.0f} MB | {ratio:.2f} | {goal} |",
+        flush=True,
+    )

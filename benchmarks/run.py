@@ -1,0 +1,138 @@
+"""Every benchmark: `python benchmarks/run.py [resolve] [scan] [scale] [solvers]`.
+
+It needs Linux, PyPI and the dev extra. docs/benchmarks.md has the current figures.
+"""
+
+import argparse
+import itertools
+import shutil
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+sys.path[1:1] = [str(Path(__file__).parents[1] / name) for name in ("tests", "tests/solve")]
+
+from measure import CWLOCK, once, row, side_by_side
+
+AS_OF = "2026-12-01"
+HEADLINE = f"--stack unsloth --cuda 12.8 --sm 121 --python 3.12 --exclude-newer {AS_OF}".split()
+# The bounds that lead uv to cwlock's torch, vllm, unsloth and xformers.
+UV_STACK = ["unsloth", "unsloth_zoo", "vllm", "bitsandbytes", "xformers<0.0.36", "torch>=2.8,<2.11"]
+UV = (
+    f"{sys.executable} -m uv pip compile stack.in -q --python-version 3.12 --system-certs "
+    f"--python-platform x86_64-manylinux_2_35 --exclude-newer {AS_OF}"
+).split()
+INFLATE = """
+import hashlib, struct, sys, zipfile
+from isal import isal_zlib
+with open(sys.argv[1], "rb") as file:
+    hashlib.file_digest(file, "sha256")
+    for member in zipfile.ZipFile(file).infolist():
+        file.seek(member.header_offset + 26)
+        file.seek(sum(struct.unpack("<HH", file.read(4))), 1)
+        inflater, left = isal_zlib.decompressobj(-15), member.compress_size * bool(member.compress_type)
+        while left:
+            left -= len(piece := file.read(min(left, 1 << 18)))
+            inflater.decompress(piece)
+"""
+
+
+def cwlock(folder, *args, cache="cache", **env):
+    env = {"CWLOCK_CACHE_DIR": str(folder / cache), "CWLOCK_INDEXES": "pypi", **env}
+    return once([*CWLOCK, *args, "--quiet"], folder, env)
+
+
+def resolve(folder, runs):
+    (folder / "stack.in").write_text("\n".join(UV_STACK))
+
+    def uv(*args):
+        return once([*UV, *args], folder, {"UV_CACHE_DIR": str(folder / "uv")})
+
+    def cold():
+        shutil.rmtree(folder / "cache", ignore_errors=True)
+        (folder / "pylock.toml").unlink(missing_ok=True)
+        return cwlock(folder, "resolve", *HEADLINE)
+
+    def uv_cold():
+        shutil.rmtree(folder / "uv", ignore_errors=True)
+        return uv()
+
+    row("Cold resolve", *side_by_side(runs, cold, uv_cold), 1.0)
+    warm, current, offline = side_by_side(
+        3 * runs,
+        partial(cwlock, folder, "resolve", "--upgrade", "--offline"),
+        partial(cwlock, folder, "resolve"),
+        partial(uv, "--offline"),
+    )
+    row("Warm, `--upgrade --offline`", warm, offline, 1.5)
+    row("Resolve with a current lock", current, offline, 0.5)
+    imports = [sys.executable, "-c", "import argparse,tomllib,hashlib,json"]
+    check = side_by_side(
+        7 * runs, partial(cwlock, folder, "check"), partial(once, imports, folder, {})
+    )
+    row("`cwlock check`", *check, 2.5)
+
+
+def scan(folder, runs):
+    download = "-m pip download -q --no-deps --only-binary :all: --python-version 3.12 torch==2.8.0"
+    once([sys.executable, *download.split(), "--platform", "manylinux_2_28_x86_64"], folder, {})
+    (wheel,) = map(str, folder.glob("torch-*.whl"))
+    caches = (f"cache{number}" for number in itertools.count())
+
+    def ours():
+        return cwlock(folder, "inspect", wheel, cache=next(caches), CWLOCK_CATALOGUE="none")
+
+    baseline = partial(once, [sys.executable, "-c", INFLATE, wheel], folder, {})
+    row("Scan of torch 2.8.0", *side_by_side(runs, ours, baseline), 1.5)
+
+
+def scale(folder, runs):
+    """A tree of packages. Every tenth must be walked back through half of its releases."""
+    from support.server import Server
+    from support.wheels import wheel
+
+    def prepared(packages, releases):
+        project = folder / f"{packages}x{releases}"
+        project.mkdir()
+        with Server() as server:
+            server.add(wheel("base", "1"))
+            for number, release in itertools.product(range(packages), range(releases)):
+                needs = [f"p{n}>=0" for n in (2 * number + 1, 2 * number + 2) if n < packages]
+                late = number % 10 == 9 and release >= releases // 2
+                server.add(
+                    wheel(f"p{number}", str(release), [*needs, "base>1" if late else "base"])
+                )
+            cwlock(
+                project,
+                "resolve",
+                "p0",
+                "--sm=90",
+                "--cuda=12.8",
+                f"--index-url={server.url}/simple",
+            )
+        return partial(cwlock, project, "resolve", "--upgrade", "--offline")
+
+    usual, wide, deep = side_by_side(
+        runs, prepared(200, 20), prepared(2000, 20), prepared(200, 200)
+    )
+    row("Ten times the packages", wide, usual, 10)
+    row("Ten times the releases", deep, usual, 10)
+
+
+def solvers(folder, runs):
+    import against_resolvelib
+
+    against_resolvelib.report()
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (resolve, scan, scale, solvers)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--runs", type=int, default=3)
+    options = parser.parse_args()
+    print("| What | cwlock | Baseline | Ratio | Goal |\n|---|---|---|---|---|")
+    for name in options.parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            parts[name](Path(scratch), options.runs)
