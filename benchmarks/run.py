@@ -8,6 +8,7 @@ import itertools
 import shutil
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -87,30 +88,29 @@ def scan(folder, runs):
     row("Scan of torch 2.8.0", *side_by_side(runs, ours, baseline), 1.5)
 
 
-def scale(folder, runs):
-    """A tree of packages. Every tenth must be walked back through half of its releases."""
+def lock_a_tree(project, packages, releases):
+    """Every tenth package must be walked back through half of its releases."""
     from support.server import Server
     from support.wheels import wheel
 
+    with Server() as server:
+        server.add(wheel("base", "1"))
+        for number, release in itertools.product(range(packages), range(releases)):
+            needs = [f"p{n}>=0" for n in (2 * number + 1, 2 * number + 2) if n < packages]
+            late = number % 10 == 9 and release >= releases // 2
+            server.add(wheel(f"p{number}", str(release), [*needs, "base>1" if late else "base"]))
+        cwlock(
+            project, "resolve", "p0", "--sm=90", "--cuda=12.8", f"--index-url={server.url}/simple"
+        )
+
+
+def scale(folder, runs):
     def prepared(packages, releases):
         project = folder / f"{packages}x{releases}"
         project.mkdir()
-        with Server() as server:
-            server.add(wheel("base", "1"))
-            for number, release in itertools.product(range(packages), range(releases)):
-                needs = [f"p{n}>=0" for n in (2 * number + 1, 2 * number + 2) if n < packages]
-                late = number % 10 == 9 and release >= releases // 2
-                server.add(
-                    wheel(f"p{number}", str(release), [*needs, "base>1" if late else "base"])
-                )
-            cwlock(
-                project,
-                "resolve",
-                "p0",
-                "--sm=90",
-                "--cuda=12.8",
-                f"--index-url={server.url}/simple",
-            )
+        # In a process of its own: a child's peak memory counts that of the parent it forked from.
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(lock_a_tree, project, packages, releases).result()
         return partial(cwlock, project, "resolve", "--upgrade", "--offline")
 
     usual, wide, deep = side_by_side(

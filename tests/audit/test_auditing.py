@@ -75,3 +75,30 @@ def test_against_lists_the_differences_even_without_a_gpu(cwlock):
             "other is 1 here, and 2 in freeze.txt",
             "extra 1 is here, and not in freeze.txt",
         ]
+
+
+def test_the_nearest_release_wins_over_a_newer_cuda(cwlock, server):
+    publish(
+        server,
+        torch("2.7.0", "12.6", OLD),
+        torch("2.8.0", "12.8", NEW),
+        wheel("torchcodec", "0.7.0"),
+    )
+    publish(
+        server, torch("2.15.0", "13.2", NEW), wheel("torchcodec", "0.11.0"), uploaded="2026-10-28"
+    )
+    for pins, change in (
+        ("torch==2.7.0", "torch==2.8.0"),
+        ("torch==2.8.0\ntorchcodec==0.11.0", "torchcodec==0.7.0"),
+    ):
+        answer = ask(cwlock, "audit", "-", "--sm", "120", stdin=pins)
+        assert answer.findings[0]["hint"] == f"change to {change}"
+
+
+def test_unsloths_published_environment(cwlock, shared):
+    answer = ask(
+        cwlock, "audit", shared / "blackwell.requirements.txt", "--cuda", "12.8", "--sm", "120"
+    )
+    assert (answer.status, len(answer.packages)) == (0, 179)
+    assert "local build" in answer.finding("unverified", "xformers")["message"]
+    assert "nightly" in answer.finding("unverified", "vllm")["message"]

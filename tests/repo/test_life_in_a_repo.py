@@ -218,3 +218,13 @@ def test_help_and_completion(cwlock):
     table = cwlock("gpus").out
     assert re.search(r"^121 +Blackwell +12.9- +yes +yes +- +- +dgx-spark", table, re.MULTILINE)
     assert max(map(len, table.splitlines())) < 80
+
+
+def test_a_merged_export_is_not_read_back_as_input(cwlock, server):
+    server.add(wheel("a", "1"))
+    cwlock.write("pyproject.toml", '[project]\nname = "app"\nversion = "1"\ndependencies = ["a"]\n')
+    resolve(cwlock)
+    assert cwlock("export", "--format", "uv", "--merge").status == 0
+    assert cwlock("check").status == 0
+    server.add(wheel("a", "2"), "2026-01-01")
+    assert cwlock("resolve", "-U", "--json").json["changes"] == ["~ a 1 -> 2"]

@@ -239,3 +239,14 @@ def test_an_empty_folder_locks_the_unsloth_stack(cwlock, server, stack):
 def test_bad_usage(cwlock, arguments, phrase):
     result = cwlock("resolve", "--cuda", "12.8", "--sm", "90", *arguments)
     assert (result.status, phrase in result.text, "hint:" in result.text) == (2, True, True), result
+
+
+def test_a_dead_end_speaks_of_the_newest_releases(cwlock, server):
+    publish(server, wheel("app", "1", ["gone"]), wheel("app", "2", ["lib==1"]))
+    publish(server, wheel("lib", "1", ["kit==1"]), wheel("kit", "1"), wheel("kit", "2"))
+    assert resolve(cwlock, "app", "kit>=2").finding("no-solution")["message"].splitlines() == [
+        "app 2 needs lib==1",
+        "lib 1 needs kit==1",
+        "no older app works either",
+        "you asked for app, kit>=2",
+    ]

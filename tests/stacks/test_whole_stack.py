@@ -173,3 +173,17 @@ def test_a_project_can_add_a_rule(cwlock, server):
     )
     cwlock.write("cwlock.toml", rule + "forbids = true\n")
     assert "forbid" in cwlock("resolve").text.partition("hint")[2]
+
+
+def test_jax_is_never_left_on_the_cpu_in_silence(cwlock, server):
+    publish(
+        server,
+        wheel("jax", "0.6.0"),
+        wheel("jax", "0.8.0", ['jax-cuda13-plugin; extra == "cuda13"']),
+    )
+    server.add(alone("jax-cuda13-plugin", "0.8.0", NEW, cuda=13))
+    assert (
+        "driver 570 cannot run" in resolve(cwlock, "jax[cuda13]").finding("no-solution")["message"]
+    )
+    assert resolve(cwlock, "jax[cuda13]", cuda="13.0").codes() == set()
+    assert resolve(cwlock, "jax[cuda31]").codes() == {("missing-extra", "jax"), ("cpu-only", "jax")}

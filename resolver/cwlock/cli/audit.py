@@ -26,6 +26,8 @@ EXAMPLES = """
   cwlock audit --env .venv                          on this machine's GPU
   cwlock audit --env .venv --against pylock.toml
 """
+# For pins that do not tell theirs. The catalogue is fullest for it.
+_USUAL_PYTHON = "3.12"
 _DEFAULT_FILES = ("pylock.toml", "uv.lock", "poetry.lock", "requirements.txt")
 
 
@@ -52,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
     typed = _target_options(args, [args.against] if installation else paths, python)
     other = read_pins(args.against) if args.against else None
     try:
-        settled = request.settle(typed)
+        settled = request.settle({"python": _USUAL_PYTHON, **typed})
     except InputError:
         if not (installation and other) or {"sm", "gpu"} & set(typed):
             raise
@@ -211,7 +213,7 @@ def _answer(target: Target | None, findings: list[Finding]) -> str:
         return f"No error was found, but {count(doubts, 'package')} could not be verified."
     warnings = sum(finding.severity == "warning" for finding in findings)
     return (
-        f"The GPU code fits, with {count(warnings, 'warning')}."
+        f"No error was found, but read the {count(warnings, 'warning')}."
         if warnings
         else "The GPU code fits."
     )

@@ -164,9 +164,7 @@ def _implied_cuda(inputs: Inputs, given: str | None) -> str:
         named = " and ".join(f"{release} ({origin})" for release, origin in implied.items())
         raise InputError(f"the indexes are for CUDA {named}", "choose one with --cuda")
     pins = (re.match(r"torch\s*==\s*[\w.]+\+(cu\d+)", line.text) for line in inputs.requirements)
-    releases = set(implied) or {
-        release for pin in pins if pin and (release := cuda.from_tag(pin[1]))
-    }
+    releases = set(implied) or {tag for pin in pins if pin and (tag := cuda.from_tag(pin[1]))}
     return str(releases.pop()) if len(releases) == 1 else ""
 
 

@@ -51,8 +51,8 @@ def judge(
         verdict = "missing"
         message = f"{name} has no library for CUDA {target.flavour}"
         findings.append(Finding("no-kernel-image", "error", name, message, "take a newer release"))
-    elif traits.get("framework") or traits.get("has-gpu-build"):
-        findings.append(cpu_only(name, target))
+    elif "gpu-builds" in traits:
+        findings.append(cpu_only(name))
     return Judgement(
         verdict,
         tuple(map(weighed, findings)),
@@ -85,13 +85,13 @@ def weighed(finding: Finding) -> Finding:
     )
 
 
-def cpu_only(name: str, target: Target) -> Finding:
+def cpu_only(name: str) -> Finding:
     return Finding(
         "cpu-only",
         "error" if rules.traits(name).get("framework") else "warning",
         name,
         f"this build of {name} is CPU-only",
-        f"take the {cuda.tag(target.flavour)} build from the PyTorch index",
+        rules.traits(name).get("gpu-builds", "take a CUDA build"),
     )
 
 
@@ -220,6 +220,8 @@ class _Wheel(NamedTuple):
             hint = "it runs, after a slow first start while the driver compiles it"
             yield Finding("ptx-only", "warning", name, message, hint)
         for gpu, core in zip(target.gpus, outcomes, strict=True):
+            if gpu.separate_stack and gpu.is_isolated(self.built_with) and core != "native":
+                yield self._server_arm(gpu)
             if core == "missing":
                 where = reach(self.core_images, gpu.sm)
                 message = f"{name} has no code for sm_{gpu.sm}: it {where}"
@@ -227,8 +229,6 @@ class _Wheel(NamedTuple):
                 continue
             yield from self._driver_findings(gpu, core)
             yield from self._sibling_findings(gpu)
-            if gpu.separate_stack and gpu.is_isolated(self.built_with) and core != "native":
-                yield self._server_arm(gpu)
 
     def _groups(self, gpu: Gpu, outcome: loading.Outcome) -> list[Group]:
         own = [library for library in self.libraries if not library.is_vendored]

@@ -18,7 +18,7 @@ from cwlock.target import gpus
 from cwlock.target.model import Target
 
 _KEYS = (
-    *("id", "package", "versions", "sms", "lacks", "platforms"),
+    *("id", "package", "versions", "sms", "lacks", "platforms", "without"),
     *("forbid", "constrains", "overrides", "compiles-with", "compiles-as"),
     *("code", "severity", "reason", "hint", "source"),
 )
@@ -48,6 +48,7 @@ class Rule(NamedTuple):
     sms: frozenset[int]
     lacks: str
     platforms: tuple[str, ...]
+    without: str
     forbid: bool
     constrains: Requirement | None
     overrides: Requirement | None
@@ -91,6 +92,7 @@ def _parse(row: Mapping[str, Any]) -> Iterator[Rule]:
             sms=frozenset(map(int, row.get("sms", ()))),
             lacks=row.get("lacks", ""),
             platforms=tuple(row.get("platforms", ())),
+            without=re.compile(row.get("without", "")).pattern,
             forbid=bool(row.get("forbid")),
             constrains=Requirement(constraint) if constraint else None,
             overrides=Requirement(row["overrides"]) if "overrides" in row else None,

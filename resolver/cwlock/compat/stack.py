@@ -85,7 +85,7 @@ def _judge_unread(name: str, version: Version, target: Target) -> Judgement:
             findings.append(Finding("no-kernel-image", "error", name, message, hint))
         return Judgement(verdict, tuple(findings), (), majors, label)
     if version.local == "cpu" and traits(name).get("framework"):
-        return Judgement("none", (kernels.cpu_only(name, target),))
+        return Judgement("none", (kernels.cpu_only(name),))
     return Judgement("unknown", tuple(findings), (), majors, label, self_contained=False)
 
 
@@ -269,5 +269,5 @@ def _rule_findings(
             yield from compilers.rule_findings(
                 rule._replace(severity=severity), member.name, nvrtc, target
             )
-    else:
+    elif not (rule.without and any(re.fullmatch(rule.without, name) for name in members)):
         yield Finding(rule.code, severity, member.name, rule.reason, rule.hint)

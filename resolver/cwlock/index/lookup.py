@@ -13,6 +13,7 @@ from cwlock.target import cuda
 from cwlock.target.cuda import Dotted
 from cwlock.target.model import Target
 
+# The catalogue is fullest for the first.
 _PYTHONS = [(3, minor) for minor in (12, 11, 13, 10, 14, 9, 8)]
 
 
@@ -29,7 +30,7 @@ def best_wheel(files: list[File], target: Target, pinned: str = "") -> File | No
 
 def wheel_for(files: list[File], target: Target, *, any_python: bool) -> File | None:
     """A release holds the same GPU code for each Python, so any will do when none was named."""
-    pythons = [target.python, *(_PYTHONS if any_python else ())]
+    pythons = [*(_PYTHONS if any_python else ()), target.python]
     wheels = (best_wheel(files, target._replace(python=python)) for python in pythons)
     return next(filter(None, wheels), None)
 

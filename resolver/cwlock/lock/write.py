@@ -71,7 +71,9 @@ def _package(package: Locked, folder: str) -> dict[str, Any]:
             row["archive"] = stored
         else:
             index = candidate.index
-            if index and index.role not in ("default", "flat") and not path:
+            # vLLM's pages move on or are made per release, so only the file's URL lasts.
+            lasting = index and not (path or index.commit_url or index.release_page)
+            if index and lasting and index.role not in ("default", "flat"):
                 row["index"] = (candidate.page.url or file.url).rstrip("/").rpartition("/")[0]
             named = {"name": file.filename, **stored}
             row |= {"wheels": [named]} if file.is_wheel else {"sdist": named}

@@ -149,7 +149,12 @@ class Shelf:
     def _variants(self, name: str, found: list[Candidate]) -> list[Candidate]:
         return [
             replace(
-                c, version=Version(f"{c.version}+{tag}"), index=index, release=None, variant=tag
+                c,
+                version=Version(f"{c.version}+{tag}"),
+                index=index,
+                page=Page(),
+                release=None,
+                variant=tag,
             )
             for index in self.registry.indexes
             if index.release_page and index.serves(name) and name not in self._wants.bindings

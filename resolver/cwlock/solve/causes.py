@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from cwlock.compat.rules import Rule
 from cwlock.solve.candidates import Candidate
+from cwlock.solve.solver import ABSENT, Edge
 
 # The codes of rejections that have nothing to do with GPUs.
 NO_FILE = "no-file"
@@ -33,18 +34,21 @@ class Rejection(NamedTuple):
 class Need(NamedTuple):
     """`parent` is None for what the user wrote. `why` is the origin, or a rule's reason.
 
-    An `optional` need bounds a package without bringing it in. `unmet` means that no release
-    matches at all.
+    `allowed` are the candidates that match, as the solver counts them. An `optional` need bounds
+    a package without bringing it in.
     """
 
     parent: Candidate | None
     name: str
     text: str
+    allowed: int
     why: str = ""
     optional: bool = False
-    unmet: bool = False
     rule: Rule | None = None
     soft: Soft | None = None
+
+    def edge(self) -> Edge:
+        return Edge(self.name, self.allowed | ABSENT if self.optional else self.allowed, self)
 
 
 class Limit(NamedTuple):

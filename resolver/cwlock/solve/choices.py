@@ -9,7 +9,7 @@ from cwlock.errors import OfflineError
 from cwlock.findings import Finding
 from cwlock.solve.candidates import Candidate
 from cwlock.solve.causes import YANKED, Limit, Need, Rejection
-from cwlock.solve.explain import explain
+from cwlock.solve.explain import explain, focused
 from cwlock.solve.problem import Problem
 from cwlock.solve.requirements import normalise
 from cwlock.solve.selection import Choice
@@ -32,7 +32,7 @@ def passed_over(problem: Problem, solution: Solution, newer: Candidate) -> str:
     try:
         trial = problem.window.search(limits)
     except Impossible as failure:
-        found = explain(failure.causes, problem.graph)
+        found = explain(focused(failure.causes, problem.graph)[0], problem.graph)
         bounds = [
             text for text in found.asked if normalise(text) not in problem.graph.wants.requested
         ]

@@ -10,6 +10,7 @@ from cwlock.compat.rules import traits
 from cwlock.compat.stack import Member
 from cwlock.findings import Finding
 from cwlock.index.definitions import PYPI
+from cwlock.index.page import File
 from cwlock.index.store import Scan, Store
 from cwlock.index.workers import Workers
 from cwlock.solve.candidates import Candidate
@@ -23,8 +24,33 @@ from cwlock.target.model import Target
 
 # Without a limit, a GPU that no release serves would have every release downloaded.
 MAX_REJECTED_WHEELS = 24
+MAX_REJECTED_BYTES = 4 << 30
 _MAX_FOR_A_WISH = 3
 _SCANS_AT_ONCE = 3
+
+
+class Budget:
+    """The unfit wheels of each package, counted alike whether they were scanned or known."""
+
+    def __init__(self) -> None:
+        self._sizes: dict[str, dict[str, int]] = {}
+        self._last: dict[str, Rejection] = {}
+
+    def spend(self, rejection: Rejection, file: File) -> None:
+        name = rejection.candidate.name
+        # A framework's scan stops early, so its size is not what it costs.
+        self._sizes.setdefault(name, {})[file.url] = (
+            0 if traits(name).get("framework") else file.size or 0
+        )
+        self._last[name] = rejection
+
+    def check(self, name: str) -> None:
+        sizes = self._sizes.get(name, {})
+        if len(sizes) >= MAX_REJECTED_WHEELS or sum(sizes.values()) >= MAX_REJECTED_BYTES:
+            last = self._last[name]
+            raise GaveUp(
+                f"none of {len(sizes)} wheels of {name} fits ({last.candidate}: {last.reason})"
+            )
 
 
 class Examiner:
@@ -32,7 +58,8 @@ class Examiner:
     why a lock is the same with the catalogue, the cache or neither.
     """
 
-    def __init__(self, graph: Graph, store: Store, target: Target) -> None:
+    def __init__(self, graph: Graph, store: Store, target: Target, budget: Budget) -> None:
+        self._budget = budget
         self._graph = graph
         self._store = store
         self._target = target
@@ -51,6 +78,7 @@ class Examiner:
             choice = self._graph.choice(candidate)
             assert isinstance(choice, Choice)
             if candidate not in self.members:
+                self._budget.check(candidate.name)
                 waves.setdefault(self._wave(choice), []).append(choice)
         for _, choices in sorted(waves.items()):
             workers = Workers(
@@ -124,7 +152,8 @@ class Examiner:
         candidate = choice.candidate
         member = self._member(choice, scan.facts if scan else None)
         if rejection := self._rejection(choice, member):
-            self._reject(rejection)
+            assert choice.file is not None
+            self._reject(rejection, choice.file)
             return True
         self.members[candidate] = member
         if scan and scan.sha256:
@@ -138,17 +167,13 @@ class Examiner:
             tie.allows(solution["torch"].version) for tie in ties
         )
 
-    def _reject(self, rejection: Rejection) -> None:
+    def _reject(self, rejection: Rejection, file: File) -> None:
         name = rejection.candidate.name
         self._graph.reject(rejection)
         self._rejections[name] += 1
         if rejection.soft and self._rejections[name] >= _MAX_FOR_A_WISH:
             self._graph.relaxed.add(rejection.soft.key)
-        if self._rejections[name] >= MAX_REJECTED_WHEELS:
-            raise GaveUp(
-                f"{MAX_REJECTED_WHEELS} wheels of {name} were read, and none fits (the last, "
-                f"{rejection.candidate.version}: {rejection.reason})"
-            )
+        self._budget.spend(rejection, file)
 
     def _rejection(self, choice: Choice, member: Member) -> Rejection | None:
         candidate, name = choice.candidate, choice.candidate.name

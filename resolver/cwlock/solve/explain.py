@@ -33,12 +33,50 @@ def releases(candidates: Iterable[Candidate]) -> str:
     )
 
 
+def focused(causes: list[object], graph: Graph) -> tuple[list[object], list[str]]:
+    """The part of a proof that concerns the newest releases, and the packages with older ones.
+
+    The whole proof also goes through every ancient release, each failing for a dull reason.
+    """
+    rejections = {c.candidate: c for c in causes if isinstance(c, Rejection) and c.code != UNREAL}
+    needs: dict[Candidate | None, list[Need]] = {}
+    for cause in causes:
+        if isinstance(cause, Need):
+            needs.setdefault(cause.parent, []).append(cause)
+    kept: dict[object, None] = {}
+    shortened = set()
+    pending = list(needs.get(None, ()))
+    while pending:
+        need = pending.pop()
+        if need in kept:
+            continue
+        kept[need] = None
+        options = [] if need.optional else graph.shelf.within(need.name, need.allowed)
+        usable = [candidate for candidate in options if candidate in needs]
+        newest = [candidate for candidate in usable if candidate.public == usable[0].public]
+        pending += [onward for candidate in newest for onward in needs[candidate]]
+        for candidate in options:
+            rejection = rejections.get(candidate)
+            is_older = newest and candidate.public < newest[0].public
+            if rejection and (not is_older or rejection.code == "no-kernel-image"):
+                kept[rejection] = None
+        if len(usable) > len(newest) and not need.parent:
+            shortened.add(need.name)
+    return list(kept), sorted(shortened)
+
+
 def explain(causes: Iterable[object], graph: Graph) -> Explanation:
     causes = list(causes)
     rejections = [c for c in causes if isinstance(c, Rejection) and c.code != UNREAL]
     needs = [cause for cause in causes if isinstance(cause, Need)]
     rejections.sort(key=lambda r: r.candidate.version, reverse=True)
-    rejections.sort(key=lambda r: (r.code in (NO_FILE, YANKED), r.candidate.is_last_resort))
+    rejections.sort(
+        key=lambda r: (
+            r.code in (NO_FILE, YANKED),
+            r.candidate.is_last_resort,
+            r.code != "no-kernel-image",
+        )
+    )
     roots = _rejection_lines(rejections) + _unmet_lines(needs, graph)
     own = sorted({need for need in needs if not need.parent}, key=lambda n: (n.name, n.text, n.why))
     asked = list(dict.fromkeys(f"{n.text}{' as a constraint' * n.optional}" for n in own))
@@ -57,7 +95,8 @@ def _rejection_lines(rejections: list[Rejection]) -> list[str]:
     grouped: dict[str, dict[str, list[Candidate]]] = {}
     for rejection in rejections:
         reasons = grouped.setdefault(rejection.candidate.name, {})
-        reasons.setdefault(rejection.reason, []).append(rejection.candidate)
+        if not reasons or rejection.reason in reasons or rejection.code not in (NO_FILE, YANKED):
+            reasons.setdefault(rejection.reason, []).append(rejection.candidate)
     return [
         reason if reason.startswith(releases(candidates)) else f"{releases(candidates)}: {reason}"
         for reasons in grouped.values()
@@ -68,7 +107,9 @@ def _rejection_lines(rejections: list[Rejection]) -> list[str]:
 def _unmet_lines(needs: list[Need], graph: Graph) -> list[str]:
     as_of = f" as of {graph.wants.cutoff[:10]}" if graph.wants.cutoff else ""
     lines = {}
-    for need in sorted((n for n in needs if n.unmet), key=lambda need: need.text):
+    for need in sorted(
+        (n for n in needs if not n.allowed and not n.soft), key=lambda need: need.text
+    ):
         candidates = [c for c in graph.shelf[need.name] if not c.variant]
         if candidates:
             lines[need.name] = (
@@ -87,13 +128,13 @@ def _short(requirement: str) -> str:
 
 
 def _need_lines(needs: list[Need]) -> list[str]:
-    """One line for each pair of packages, told through the newest releases."""
+    """One line for each pair of packages, told through the newest releases, deepest first."""
     pairs: dict[tuple[str, str], list[tuple[Candidate, Need]]] = {}
     for need in needs:
         if need.parent:
             pairs.setdefault((need.parent.name, need.name), []).append((need.parent, need))
     lines = []
-    for _, rows in sorted(pairs.items()):
+    for rows in reversed(pairs.values()):
         _, newest = max(rows, key=lambda row: (not row[0].is_last_resort, row[0].version))
         alike = [parent for parent, need in rows if need.text == newest.text]
         line = f"{releases(alike)} needs {_short(newest.text)}" + f" ({newest.why})" * bool(

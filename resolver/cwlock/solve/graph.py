@@ -13,7 +13,7 @@ from cwlock.solve.causes import NO_FILE, UNREAL, Need, Rejection, Soft
 from cwlock.solve.prefetch import Prefetcher
 from cwlock.solve.requirements import Environment, normalise
 from cwlock.solve.selection import Choice, Selector
-from cwlock.solve.solver import ABSENT, Edge, first_index
+from cwlock.solve.solver import Edge, first_index
 from cwlock.solve.wants import Wants
 
 _LOOK_AHEAD = 8
@@ -94,11 +94,11 @@ class Graph:
                 if tie.certain
                 else Soft(f"tie {candidate.name}", frozenset([candidate.name, "torch"]))
             )
-            allowed = [torch for torch in self.shelf["torch"] if tie.allows(torch.version)]
-            need = Need(
-                candidate, "torch", f"torch{tie.torch}", f"it {tie.reason}", True, soft=soft
+            fitting = [torch for torch in self.shelf["torch"] if tie.allows(torch.version)]
+            mask, text = self.shelf.mask_of("torch", fitting), f"torch{tie.torch}"
+            edges.append(
+                Need(candidate, "torch", text, mask, f"it {tie.reason}", True, soft=soft).edge()
             )
-            edges.append(Edge("torch", self.shelf.mask_of("torch", allowed) | ABSENT, need))
 
     def keep_apart(self, first: str, second: str) -> bool:
         """False when that has been tried already."""
@@ -145,6 +145,20 @@ class Graph:
                 if file and file.is_wheel:
                     self._prefetcher.metadata(file)
 
+    def provides(self, choice: Choice, extra: str) -> bool:
+        return extra in choice.extras or bool(self.environment.applying(choice.requires, extra))
+
+    def _loses(self, choice: Choice, extra: str) -> bool:
+        """A release from before jax[cuda13] existed would meet that request, and run on the CPU."""
+        name = choice.candidate.name
+        if (name, extra) not in self.wants.extras or self.provides(choice, extra):
+            return False
+        newer = (
+            self.selector.select(c) for c in self.shelf[name] if c.public > choice.candidate.public
+        )
+        newest = next((other for other in newer if isinstance(other, Choice)), None)
+        return newest is not None and self.provides(newest, extra)
+
     def _declared(self, choice: Choice, extra: str) -> Iterator[Edge]:
         candidate = choice.candidate
         try:
@@ -152,6 +166,8 @@ class Graph:
         except ValueError:
             yield Edge("", 0, Rejection(candidate, NO_FILE, f"its extra {extra} cannot be read"))
             return
+        if extra and self._loses(choice, extra):
+            yield Edge("", 0, Rejection(candidate, NO_FILE, f"it has no extra {extra}"))
         tools = [] if extra else self.environment.applying(choice.build_requires)
         self._prefetcher.requirements(requirements + tools, deep=True)
         for requirement in requirements:
@@ -175,16 +191,14 @@ class Graph:
         for effective in overrides or [requirement]:
             mask = self.shelf.mask(name, effective.specifier)
             note = rule.reason if rule else "by an override" if overrides else why
-            need = Need(parent, name, f"{name}{effective.specifier}", note, False, not mask, rule)
-            yield Edge(name, mask, need)
+            need = Need(parent, name, f"{name}{effective.specifier}", mask, note, rule=rule)
+            yield need.edge()
             for extra in sorted(requirement.extras | effective.extras):
                 yield Edge(f"{name}[{normalise(extra)}]", 2, need)
         # A constraint rides on each edge to its package, so that unused ones fetch nothing.
         for want in self.wants.constraints.get(name, ()):
             mask = self.shelf.mask(name, want.requirement.specifier)
-            yield Edge(
-                name, mask, Need(None, name, str(want.requirement), want.origin, True, not mask)
-            )
+            yield Need(None, name, str(want.requirement), mask, want.origin, True).edge()
 
     def _ruled(self, candidate: Candidate) -> Iterator[Edge]:
         for rule in self.rules.applying_to(candidate.name, candidate.version):
@@ -195,11 +209,13 @@ class Graph:
                 continue
             wish = Soft(f"rule {rule.id}", frozenset([candidate.name]))
             soft = None if rule.severity == "error" else wish
-            need = Need(candidate, name, str(rule.constrains), rule.reason, True, False, rule, soft)
-            yield Edge(name, self.shelf.mask(name, rule.constrains.specifier) | ABSENT, need)
+            mask = self.shelf.mask(name, rule.constrains.specifier)
+            yield Need(
+                candidate, name, str(rule.constrains), mask, rule.reason, True, rule, soft
+            ).edge()
 
     def _exclusions(self, candidate: Candidate) -> Iterator[Edge]:
         for other in self._apart.get(candidate.name, ()):
             soft = Soft(f"clash {candidate.name} {other}", frozenset())
             why = "they install the same files"
-            yield Edge(other, ABSENT, Need(candidate, other, f"no {other}", why, True, soft=soft))
+            yield Need(candidate, other, f"no {other}", 0, why, True, soft=soft).edge()

@@ -5,6 +5,7 @@ from packaging.version import Version
 from cwlock.compat import toolkit
 from cwlock.errors import CwlockError
 from cwlock.findings import Finding, fails
+from cwlock.index.definitions import PYPI
 from cwlock.inputs.model import Line
 from cwlock.solve.audit import Audit
 from cwlock.solve.outcome import Locked
@@ -12,16 +13,17 @@ from cwlock.solve.problem import Request
 from cwlock.solve.resolve import Job, resolve
 
 # These have a remedy of their own that no change of versions beats.
-_SELF_EVIDENT = ("file-clash", "missing-feature", "platform-mismatch")
+_SELF_EVIDENT = ("file-clash", "missing-feature")
 
 
 def with_remedies(found: Audit, request: Request, settled: dict[str, str]) -> list[Finding]:
     """Every error that other versions can cure gets the same change as its hint."""
+    hopeless = {f.package for f in found.findings if f.code == "platform-mismatch"}
     curable = [
         finding
         for finding in found.findings
         if finding.severity == "error"
-        and finding.package
+        and finding.package not in (None, *hopeless)
         and finding.code not in _SELF_EVIDENT
         and not finding.hint.startswith("set ")
     ]
@@ -31,50 +33,42 @@ def with_remedies(found: Audit, request: Request, settled: dict[str, str]) -> li
 
 def _change(found: Audit, faulty: set[str], request: Request, settled: dict[str, str]) -> str:
     """Only the GPU packages and those that bound torch take part; the rest may stay as they are."""
-    versions = {
-        name: member.version
+    names = [
+        name
         for name, member in found.members.items()
         if not toolkit.is_nvidias(name)
         and (name in faulty or not found.subjects[name].doubt)
         and (name in faulty or member.torch_bound or member.judgement.verdict != "none")
-    }
-    lines = tuple(Line(name, name, "the audited stack") for name in versions)
+    ]
+    names.sort(key=lambda name: (name in faulty, name))
     near = request._replace(
-        inputs=request.inputs._replace(requirements=lines),
-        shared={name: Version(version.public) for name, version in versions.items()},
+        inputs=request.inputs._replace(requirements=tuple(Line(n, n, "the audit") for n in names)),
+        shared={name: Version(found.members[name].version.public) for name in names},
         nearest=True,
     )
+    # Any CUDA that the driver runs may serve: --cuda stands for the driver in an audit.
     machine = {key: value for key, value in settled.items() if key != "cuda"}
     if "cuda" in settled:
         machine["driver"] = str(found.target.driver)
-    releases = dict.fromkeys([str(found.target.cuda), settled.get("cuda", ""), ""])
-    best: list[str] = []
-    for release in releases:
-        try:
-            (outcome,) = resolve([Job(near, {**machine, "cuda": release} if release else machine)])
-        except CwlockError:
-            continue
-        if not fails(outcome.findings, strict=False):
-            steps = [
-                step for package in outcome.packages if (step := _step(package, found, versions))
-            ]
-            best = steps if steps and (not best or len(steps) < len(best)) else best
-            if len(best) == 1:
-                break
-    return f"change to {', '.join(best)}" if best else ""
-
-
-def _step(package: Locked, found: Audit, versions: dict[str, Version]) -> str:
-    candidate = package.choice.candidate
-    pin = f"{candidate.name}=={candidate.version}"
-    if candidate.name not in versions:
+    try:
+        (outcome,) = resolve([Job(near, machine)])
+    except CwlockError:
         return ""
+    if fails(outcome.findings, strict=False):
+        return ""
+    moved = [package for package in outcome.packages if package.member.name in names]
+    steps = ", ".join(filter(None, (_step(package, found, faulty) for package in moved)))
+    newer_driver = outcome.target.cuda.major > found.target.driver_level.cuda.major
+    return steps and f"change to {steps}" + f" (driver {outcome.target.driver})" * newer_driver
+
+
+def _step(package: Locked, found: Audit, faulty: set[str]) -> str:
+    candidate = package.choice.candidate
+    pin, before = f"{candidate.name}=={candidate.version}", found.members[candidate.name]
     if package.plan:
         return f"{pin} built from source for {package.plan.arch}"
-    member = found.members[candidate.name]
-    same_file = member.facts == package.member.facts and candidate.public == Version(
-        member.version.public
-    )
-    if same_file:
+    same_release = candidate.public == Version(before.version.public)
+    same_cuda = before.judgement.cuda == package.member.judgement.cuda
+    if same_release and same_cuda and (candidate.name not in faulty or candidate.source == PYPI):
         return ""
-    return pin if candidate.source == "pypi" else f"{pin} from the {candidate.source} index"
+    return pin if candidate.source == PYPI else f"{pin} from the {candidate.source} index"

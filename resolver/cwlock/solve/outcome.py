@@ -124,6 +124,16 @@ def _provenance(problem: Problem, solution: Solution, package: Locked) -> Iterat
     elif not package.choice.is_wheel:
         message = f"{candidate} is not a wheel, so installing it runs its build"
         yield Finding("source-build", "note", name, message)
+    for asked, extra in problem.graph.wants.extras:
+        if (
+            asked == name
+            and package.choice.is_wheel
+            and not problem.graph.provides(package.choice, extra)
+        ):
+            hint = f"it has: {', '.join(package.choice.extras) or 'none'}"
+            yield Finding(
+                "missing-extra", "warning", name, f"{candidate} has no extra {extra}", hint
+            )
     if package.member.judgement.verdict == "unknown":
         message = f"{candidate} was not read, so nothing is known of its GPU code"
         yield Finding("unverified", "warning", name, message, "resolve without --no-scan")

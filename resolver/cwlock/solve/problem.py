@@ -15,7 +15,7 @@ from cwlock.inputs.model import Inputs
 from cwlock.lock.document import Entry, Lock
 from cwlock.solve.candidates import Shelf
 from cwlock.solve.direct import Locator
-from cwlock.solve.evidence import Examiner
+from cwlock.solve.evidence import Budget, Examiner
 from cwlock.solve.graph import Graph
 from cwlock.solve.prefetch import Prefetcher
 from cwlock.solve.requirements import Environment, normalise
@@ -58,7 +58,7 @@ def _reliance(lock: Lock | None, target: Target) -> Reliance:
 class Problem:
     window: Window
 
-    def __init__(self, request: Request, target: Target) -> None:
+    def __init__(self, request: Request, target: Target, budget: Budget | None = None) -> None:
         inputs, store = request.inputs, request.store
         self.request = request
         self.target = target
@@ -81,7 +81,7 @@ class Problem:
         self._prefetcher = Prefetcher(self.registry, store, wants, target, environment)
         selector = Selector(shelf, store, wants, target, environment, rules)
         self.graph = Graph(shelf, selector, self._prefetcher, wants, environment, rules)
-        self.examiner = Examiner(self.graph, store, target)
+        self.examiner = Examiner(self.graph, store, target, budget or Budget())
 
     def sketch(self) -> Solution:
         """The best that the evidence so far allows. Raises Impossible or GaveUp."""
@@ -104,11 +104,11 @@ class Problem:
         """Releases first, those asked for before the rest; only then which build of each."""
         pins, shelf = self.request.pins, self.graph.shelf
         requested = set(self.graph.wants.requested)
-        releases = {name: Version(entry.version) for name, entry in pins.items()}
+        releases = {name: Version(entry.version) for name, entry in sorted(pins.items())}
         self._prefetcher.pinned([*releases, *self.request.shared])
         preferences = []
         for versions in (releases, self.request.shared):
-            for name in sorted(versions, key=lambda name: (name not in requested, name)):
+            for name in sorted(versions, key=lambda name: name not in requested):
                 public = Version(versions[name].public)
                 if mask := shelf.mask_of(name, [c for c in shelf[name] if c.public == public]):
                     preferences.append((name, mask | ABSENT))

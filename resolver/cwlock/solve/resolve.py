@@ -10,7 +10,8 @@ from cwlock.compat.rules import traits
 from cwlock.errors import FetchError
 from cwlock.findings import Finding, in_order
 from cwlock.solve.causes import Rejection
-from cwlock.solve.explain import explain
+from cwlock.solve.evidence import Budget
+from cwlock.solve.explain import explain, focused
 from cwlock.solve.outcome import Outcome, conclude, skipped_indexes
 from cwlock.solve.problem import Problem, Request
 from cwlock.solve.solver import GaveUp, Impossible
@@ -19,6 +20,7 @@ from cwlock.target import request as targets
 from cwlock.target.model import Target
 
 _MAX_LINES = 5
+_NARROW = "name the releases to look at, with version bounds"
 
 
 class Job(NamedTuple):
@@ -34,7 +36,7 @@ class _Solved(NamedTuple):
 
     @property
     def versions(self) -> dict[str, Version]:
-        return {name: candidate.public for name, candidate in self.solution.items()}
+        return {name: candidate.public for name, candidate in sorted(self.solution.items())}
 
 
 def resolve(jobs: list[Job]) -> list[Outcome]:
@@ -47,7 +49,10 @@ def resolve(jobs: list[Job]) -> list[Outcome]:
 
 def _best_flavour(job: Job) -> _Solved | Outcome:
     """Flavours are tried in order of promise, so that few of them need a scan."""
-    problems = [Problem(job.request, target) for target in targets.possible_targets(job.settled)]
+    budget = Budget()
+    problems = [
+        Problem(job.request, target, budget) for target in targets.possible_targets(job.settled)
+    ]
     failures: dict[Problem, Impossible | GaveUp] = {}
     hopes: list[tuple[tuple[Any, ...], Problem]] = []
     for problem in problems:
@@ -69,14 +74,34 @@ def _best_flavour(job: Job) -> _Solved | Outcome:
             best = (merit, _Solved(problem, solution))
     if best:
         return best[1]
-    # The flavour that came furthest has the most telling failure.
-    problem = max(hopes, key=lambda row: row[0])[1] if hopes else problems[0]
-    return _dead_end(job, problem, failures[problem])
+    hopeful = [problem for _, problem in hopes]
+    problem = max(problems, key=lambda problem: _weight(problem, failures[problem], hopeful))
+    outcome = _dead_end(job, problem, failures[problem])
+    cut_short = [
+        str(other.target.cuda) for other in problems if isinstance(failures[other], GaveUp)
+    ]
+    if cut_short and not isinstance(failures[problem], GaveUp):
+        message = f"the search among old releases gave up for CUDA {', '.join(cut_short)}"
+        outcome.findings.append(Finding("search-limit", "warning", None, message, _NARROW))
+    return outcome
+
+
+def _weight(
+    problem: Problem, failure: Impossible | GaveUp, hopeful: list[Problem]
+) -> tuple[bool, ...]:
+    """The most telling failure is a proof in which a requested package misses the GPU."""
+    causes = failure.causes if isinstance(failure, Impossible) else []
+    missed = {
+        c.candidate.name for c in causes if isinstance(c, Rejection) and c.code == "no-kernel-image"
+    }
+    return bool(causes), not missed.isdisjoint(problem.graph.wants.requested), problem in hopeful
 
 
 def _merit(problem: Problem, solution: Solution) -> tuple[Any, ...]:
     """The newest stack; among equals, the newest CUDA that the driver knows in full."""
     target = problem.target
+    if problem.request.nearest:
+        return (*_nearness(problem, solution), target.cuda)
     names = sorted({*problem.graph.wants.requested, *({"torch"} & set(solution))})
     requested = [solution[name] for name in problem.graph.wants.requested]
     return (
@@ -87,6 +112,18 @@ def _merit(problem: Problem, solution: Solution) -> tuple[Any, ...]:
         target.cuda <= target.driver_level.cuda,
         target.cuda,
     )
+
+
+def _nearness(problem: Problem, solution: Solution) -> tuple[int, int]:
+    """The fewest packages moved, across the fewest releases."""
+    distances = []
+    for name, version in problem.request.shared.items():
+        if name in solution and solution[name].public != version:
+            low, high = sorted((version, solution[name].public))
+            distances.append(
+                len({c.public for c in problem.graph.shelf[name] if low < c.public <= high})
+            )
+    return -len(distances), -sum(distances)
 
 
 def _aligned(solved: list[_Solved]) -> list[_Solved]:
@@ -119,11 +156,13 @@ def _dead_end(job: Job, problem: Problem, failure: Impossible | GaveUp) -> Outco
     target = problem.target
     if isinstance(failure, GaveUp):
         message = f"the search gave up, so a solution may still exist: {failure}"
-        finding = Finding("search-limit", "error", None, message, "narrow it with version bounds")
+        finding = Finding("search-limit", "error", None, message, _NARROW)
     else:
-        causes = _with_reach(problem, failure.causes)
+        causes, older = focused(failure.causes, problem.graph)
+        causes = _with_reach(problem, causes)
         found = explain(causes, problem.graph)
         lines = found.roots[:_MAX_LINES] + found.links[:_MAX_LINES]
+        lines += [f"no older {name} works either" for name in older]
         if found.asked:
             lines.append(f"you asked for {', '.join(found.asked)}")
         hints = _other_ways(job, problem, causes) + found.hints

@@ -35,6 +35,7 @@ class Choice(NamedTuple):
     recipe: Recipe | None = None
     build_requires: tuple[str, ...] = ()
     direct: Direct | None = None
+    extras: tuple[str, ...] = ()
 
     @property
     def is_wheel(self) -> bool:
@@ -97,7 +98,9 @@ class Selector:
             self._check_label(candidate)
             if file and file.is_wheel:
                 found = self._store.metadata(file)
-                choice = Choice(candidate, file, found.requires, found.requires_python)
+                choice = Choice(
+                    candidate, file, found.requires, found.requires_python, extras=found.extras
+                )
             else:
                 choice = self._from_source(candidate, file)
             if (declared := self._declared(candidate)) is not None:

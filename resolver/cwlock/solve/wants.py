@@ -65,6 +65,9 @@ class Wants:
         self.overrides = _by_name(self._read(inputs.overrides))
         self.constraints = _by_name(self._read(inputs.constraints))
         self.requirements = self._read(inputs.requirements)
+        self.extras = {
+            (w.name, normalise(e)) for w in self.requirements for e in w.requirement.extras
+        }
 
     @property
     def requested(self) -> list[str]:
