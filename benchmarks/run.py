@@ -12,9 +12,10 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-sys.path[1:1] = [str(Path(__file__).parents[1] / name) for name in ("tests", "tests/solve")]
-
 from measure import CWLOCK, once, row, side_by_side
+
+# The loopback index and the random graphs are the tests' own.
+sys.path += [str(Path(__file__).parents[1] / name) for name in ("tests", "tests/solve")]
 
 AS_OF = "2026-12-01"
 HEADLINE = f"--stack unsloth --cuda 12.8 --sm 121 --python 3.12 --exclude-newer {AS_OF}".split()
@@ -32,7 +33,8 @@ with open(sys.argv[1], "rb") as file:
     for member in zipfile.ZipFile(file).infolist():
         file.seek(member.header_offset + 26)
         file.seek(sum(struct.unpack("<HH", file.read(4))), 1)
-        inflater, left = isal_zlib.decompressobj(-15), member.compress_size * bool(member.compress_type)
+        inflater = isal_zlib.decompressobj(-15)
+        left = member.compress_size if member.compress_type else 0
         while left:
             left -= len(piece := file.read(min(left, 1 << 18)))
             inflater.decompress(piece)

@@ -245,8 +245,8 @@ def test_a_dead_end_speaks_of_the_newest_releases(cwlock, server):
     publish(server, wheel("app", "1", ["gone"]), wheel("app", "2", ["lib==1"]))
     publish(server, wheel("lib", "1", ["kit==1"]), wheel("kit", "1"), wheel("kit", "2"))
     assert resolve(cwlock, "app", "kit>=2").finding("no-solution")["message"].splitlines() == [
-        "app 2 needs lib==1",
         "lib 1 needs kit==1",
+        "app 2 needs lib==1",
         "no older app works either",
         "you asked for app, kit>=2",
     ]

@@ -19,7 +19,7 @@ Offer = tuple[Index, Page]
 
 
 class Reliance(NamedTuple):
-    """The `indexes` that an existing lock has pins from, and which served each of its `projects`."""
+    """The `indexes` that a lock has pins from, and which served each of its `projects`."""
 
     indexes: frozenset[str] = frozenset()
     projects: Mapping[str, str] = {}

@@ -55,3 +55,4 @@ class Limit(NamedTuple):
     """A bound that the search set itself."""
 
     name: str
+    allowed: int

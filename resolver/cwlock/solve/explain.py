@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from cwlock.solve.candidates import Candidate
-from cwlock.solve.causes import NO_FILE, UNREAL, YANKED, Need, Rejection
+from cwlock.solve.causes import NO_FILE, UNREAL, YANKED, Limit, Need, Rejection
 from cwlock.solve.graph import Graph
 
 _REASONS_PER_PACKAGE = 3
@@ -45,13 +45,19 @@ def focused(causes: list[object], graph: Graph) -> tuple[list[object], list[str]
             needs.setdefault(cause.parent, []).append(cause)
     kept: dict[object, None] = {}
     shortened = set()
-    pending = list(needs.get(None, ()))
+    limits = {cause.name: cause.allowed for cause in causes if isinstance(cause, Limit)}
+    bounds = [Need(None, name, name, allowed) for name, allowed in limits.items()]
+    pending = [*needs.get(None, ()), *bounds]
     while pending:
         need = pending.pop()
         if need in kept:
             continue
         kept[need] = None
-        options = [] if need.optional else graph.shelf.within(need.name, need.allowed)
+        options = (
+            []
+            if need.optional
+            else graph.shelf.within(need.name, need.allowed & limits.get(need.name, -1))
+        )
         usable = [candidate for candidate in options if candidate in needs]
         newest = [candidate for candidate in usable if candidate.public == usable[0].public]
         pending += [onward for candidate in newest for onward in needs[candidate]]
@@ -62,7 +68,7 @@ def focused(causes: list[object], graph: Graph) -> tuple[list[object], list[str]
                 kept[rejection] = None
         if len(usable) > len(newest) and not need.parent:
             shortened.add(need.name)
-    return list(kept), sorted(shortened)
+    return [cause for cause in kept if cause not in bounds], sorted(shortened)
 
 
 def explain(causes: Iterable[object], graph: Graph) -> Explanation:

@@ -45,7 +45,7 @@ class Window:
         return self._graph.shelf.within(name, self._allowed[name])
 
     def search(self, limits: Mapping[str, int], prefer: Domains = ()) -> Solution:
-        bounds = [Edge(name, mask, Limit(name)) for name, mask in limits.items()]
+        bounds = [Edge(name, mask, Limit(name, mask)) for name, mask in limits.items()]
         chosen = solver.solve(self._graph, self._roots + bounds, self._order, prefer)
         return {name: self._graph.shelf[name][index] for name, index in chosen.items()}
 
