@@ -232,3 +232,9 @@ def test_real_pages(shared, flavour, platform, tag):
     assert len({newest.sha256, newest.sidecar} - {""}) == 2
     if flavour == "cu128":
         assert (picks["2.8.0+cu128"] is None) == (platform == "linux-aarch64")
+
+
+def test_an_index_that_has_answered_gets_the_usual_retries(cwlock, server, june_2025):
+    server.fault("^/whl/cu128/torchvision/", 503, times=3)
+    answer = everywhere(cwlock, "torch", "torchvision")
+    assert (answer.versions["torchvision"], answer.codes()) == ("0.22.0+cu128", set())

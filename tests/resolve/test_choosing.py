@@ -250,3 +250,13 @@ def test_a_dead_end_speaks_of_the_newest_releases(cwlock, server):
         "no older app works either",
         "you asked for app, kit>=2",
     ]
+
+
+def test_a_plain_project_is_scanned_once_it_needs_torch(cwlock, server):
+    publish(server, torch("2.10.0"), wheel("numpy", "2"), extension("numpy", "3", HOPPER))
+    assert resolve(cwlock, "numpy").versions == {"numpy": "2"}
+
+
+def test_a_build_that_nothing_needs_is_pointed_out(cwlock, server):
+    server.add(wheel("a", "1"))
+    assert resolve(cwlock, "a", "--build", "flash_attn").codes() == {("source-build", "flash-attn")}

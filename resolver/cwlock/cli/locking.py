@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from cwlock import atomic
-from cwlock.cli import session
+from cwlock.cli import report, session
 from cwlock.cli.tasks import Task
 from cwlock.errors import InputError
 from cwlock.findings import Finding, fails
@@ -56,6 +56,7 @@ def relock(
             )
             jobs.append(Job(request, options))
         outcomes = resolve(jobs)
+    report.notices(args, *dict.fromkeys(cause for o in outcomes for _, cause in o.skipped))
     refused = any(fails(outcome.findings, strict=False) for outcome in outcomes)
     locked = {package.member.name for outcome in outcomes for package in outcome.packages}
     locked |= {entry.name for task in todo if task.old for entry in task.old.entries}

@@ -28,11 +28,11 @@ COMMANDS = {
 _EXAMPLES = """\
 examples:
   cwlock resolve --cuda 12.8 --sm 121       lock this folder's requirements
-  cwlock resolve vllm --gpu h100            lock one package; cwlock picks the CUDA
+  cwlock resolve vllm --gpu h100            lock one package, on the best CUDA
   cwlock sync                               install the lock
   cwlock audit requirements.txt --gpu 5090  judge what you already have
 
-exit status: 0 done, 1 the answer is no, 2 bad usage or input, 3 an index failed"""
+exit status: 0 done, 1 the answer is no, 2 bad input, 3 an index failed"""
 _INTERRUPTED = 130
 
 

@@ -29,6 +29,12 @@ def is_nvidias(name: str) -> bool:
     return is_a("libraries", name) or is_a("tools", name)
 
 
+def is_near_gpus(name: str, requirements: Iterable[Requirement]) -> bool:
+    """Such a project may gain GPU code in any release, so it is never taken as plain."""
+    names = (name, *(requirement.name.lower() for requirement in requirements))
+    return any(is_a("near-gpus", each) for each in names)
+
+
 def brings_compiler(name: str) -> bool:
     return any(name in table["packages"] for table in data.table("rules")["compiler"])
 

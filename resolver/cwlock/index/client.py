@@ -1,11 +1,12 @@
 """Fetching project pages, through the cache."""
 
+import contextlib
 import os
 import re
 import time
 from collections.abc import Collection
 
-from cwlock.errors import InputError
+from cwlock.errors import FetchError, InputError
 from cwlock.index import page as pages
 from cwlock.index.activity import Activity
 from cwlock.index.cache import Cache, default_folder
@@ -30,15 +31,23 @@ class Client:
         self.cache = Cache(default_folder())
         self.workers = Workers(0 if offline else CONNECTIONS)
         self._refresh = refresh
+        self._probed: set[str] = set()
 
     def close(self) -> None:
         self.workers.close()
 
     def page(self, url: str, project: str, absent: Collection[int], *, probe: bool = False) -> Page:
-        """An empty page where the index has no such project; an error where it fails."""
-        return self.workers.result(
-            ("page", url, project), lambda: self._page(url, project, absent, probe)
-        )
+        """An empty page where the index has no such project; an error where it fails.
+
+        A `probe` is impatient, so its failure does not stand for a later call that is not one.
+        """
+        if probe:
+            self._probed.add(url)
+        elif url in self._probed:
+            with contextlib.suppress(FetchError):
+                return self.page(url, project, absent, probe=True)
+        key = ("page", url, project, probe)
+        return self.workers.result(key, lambda: self._page(url, project, absent, probe))
 
     def flat_page(self, url: str, project: str) -> Page:
         """One project's part of a page or folder that mixes projects."""

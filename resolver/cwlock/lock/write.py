@@ -25,7 +25,7 @@ def document(outcome: Outcome, record: Mapping[str, Any], folder: str) -> dict[s
         **_filled(
             {
                 "overrides": list(outcome.overrides),
-                "skipped-indexes": list(outcome.skipped),
+                "skipped-indexes": [name for name, _ in outcome.skipped],
                 "target": target.to_json(),
                 "environment": dict(sorted(outcome.environment.items())),
                 "inputs": dict(record),

@@ -2,21 +2,22 @@
 
 import functools
 from collections import Counter
+from collections.abc import Iterator
 
 from cwlock.binary.facts import Facts
 from cwlock.compat import kernels, recipes, stack, toolkit
 from cwlock.compat.kernels import Judgement
 from cwlock.compat.rules import traits
 from cwlock.compat.stack import Member
-from cwlock.findings import Finding
 from cwlock.index.definitions import PYPI
 from cwlock.index.page import File
 from cwlock.index.store import Scan, Store
 from cwlock.index.workers import Workers
+from cwlock.solve import screening
 from cwlock.solve.candidates import Candidate
 from cwlock.solve.causes import Rejection, Soft
 from cwlock.solve.graph import Graph
-from cwlock.solve.selection import Choice, flavour_rejection, other_major, reason_of
+from cwlock.solve.selection import Choice
 from cwlock.solve.solver import GaveUp
 from cwlock.solve.window import Solution
 from cwlock.target import gpus
@@ -112,7 +113,9 @@ class Examiner:
             return None
         from_pypi = candidate.source == PYPI and not candidate.version.local
         if from_pypi and candidate.name in store.catalogue.plain:
-            return Scan(Facts(), file.sha256)
+            requirements = self._graph.environment.applying(choice.requires)
+            if not toolkit.is_near_gpus(candidate.name, requirements):
+                return Scan(Facts(), file.sha256)
         known = store.known(file)
         if known and not known.facts.partial:
             return store.scan(file)
@@ -176,25 +179,20 @@ class Examiner:
         self._budget.spend(rejection, file)
 
     def _rejection(self, choice: Choice, member: Member) -> Rejection | None:
-        candidate, name = choice.candidate, choice.candidate.name
-        wants = self._graph.wants
-        errors = [
-            finding
-            for finding in member.judgement.findings
-            if finding.severity == "error" and not wants.accepts(finding.code, name)
-        ]
-        if errors:
-            return _from_finding(candidate, min(errors, key=lambda f: f.code != "no-kernel-image"))
-        if traits(name).get("framework"):
-            wrong = flavour_rejection(
-                candidate, member.facts.cuda if member.facts else "", self._target
-            )
-            return wrong if wrong and not wants.accepts(wrong.code, name) else None
-        return (
-            self._for_a_better_twin(candidate, member)
-            or self._for_its_major(candidate, member)
-            or self._for_a_build(candidate, member)
-        )
+        return self._graph.wants.standing(self._objections(choice.candidate, member))
+
+    def _objections(self, candidate: Candidate, member: Member) -> Iterator[Rejection]:
+        errors = [f for f in member.judgement.findings if f.severity == "error"]
+        for finding in sorted(errors, key=lambda f: f.code != "no-kernel-image"):
+            yield screening.from_finding(candidate, finding)
+        if traits(candidate.name).get("framework"):
+            built_with = member.facts.cuda if member.facts else ""
+            yield from screening.by_flavour(candidate, built_with, self._target)
+            return
+        for reason in (self._for_a_better_twin, self._for_its_major, self._for_a_build):
+            rejection = reason(candidate, member)
+            if rejection and not (rejection.soft and rejection.soft.key in self._graph.relaxed):
+                yield rejection
 
     def _usable_twins(self, candidate: Candidate) -> list[Candidate]:
         twins = self._graph.shelf.twins(candidate)
@@ -213,28 +211,20 @@ class Examiner:
             if twin.index and twin.index.role == "beside" and twin.index.is_by_flavour(twin.name):
                 reason = f"{twin.index.title} has the build for CUDA {flavour}"
                 soft = Soft(f"twin {candidate}", frozenset())
-                return (
-                    None
-                    if soft.key in self._graph.relaxed
-                    else Rejection(candidate, "cuda-mismatch", reason, soft=soft)
-                )
+                return Rejection(candidate, "cuda-mismatch", reason, soft=soft)
         return None
 
     def _for_its_major(self, candidate: Candidate, member: Member) -> Rejection | None:
-        name, majors, wanted = candidate.name, member.judgement.majors, self._target.cuda.major
-        if not majors or wanted in majors or traits(name).get("optional-kernels"):
+        name, majors = candidate.name, member.judgement.majors
+        if not majors or self._target.cuda.major in majors or traits(name).get("optional-kernels"):
             return None
-        if self._graph.wants.accepts("cuda-mismatch", name):
-            return None
-        reason = other_major(min(majors), wanted)
+        rejection = screening.other_major(candidate, min(majors), self._target)
         if member.extends_torch:
-            return Rejection(candidate, "cuda-mismatch", reason)
-        # It can run beside any torch or none, so the target's major is only preferred.
-        soft = Soft(f"major {name}", frozenset([name]))
-        no_choice = member.judgement.self_contained or toolkit.named_major(name, candidate.version)
-        if no_choice or soft.key in self._graph.relaxed:
+            return rejection
+        if member.judgement.self_contained or toolkit.named_major(name, candidate.version):
             return None
-        return Rejection(candidate, "cuda-mismatch", reason, soft=soft)
+        # It can run beside any torch or none, so the target's major is only preferred.
+        return rejection._replace(soft=Soft(f"major {name}", frozenset([name])))
 
     def _for_a_build(self, candidate: Candidate, member: Member) -> Rejection | None:
         if member.judgement.verdict != "jit":
@@ -246,9 +236,3 @@ class Examiner:
             return None
         sms = gpus.label(self._target.sms)
         return Rejection(candidate, "ptx-only", f"its wheel reaches {sms} only through PTX")
-
-
-def _from_finding(candidate: Candidate, finding: Finding) -> Rejection:
-    return Rejection(
-        candidate, finding.code, reason_of(finding.message, candidate.name), finding.hint
-    )

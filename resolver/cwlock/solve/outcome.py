@@ -29,14 +29,17 @@ class Locked(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """With no solution, `packages` is empty and a finding says why."""
+    """With no solution, `packages` is empty and a finding says why.
+
+    `skipped` pairs each index that could not be reached with the cause.
+    """
 
     target: Target
     packages: list[Locked]
     findings: list[Finding]
     environment: dict[str, str] = {}  # noqa: RUF012
     overrides: tuple[str, ...] = ()
-    skipped: tuple[str, ...] = ()
+    skipped: tuple[tuple[str, str], ...] = ()
 
 
 def conclude(problem: Problem, solution: Solution) -> Outcome:
@@ -58,6 +61,9 @@ def conclude(problem: Problem, solution: Solution) -> Outcome:
         *choices.rules_applied(problem, solution, needs),
         *skipped_indexes(problem),
     ]
+    for name in graph.wants.build - set(solution):
+        message = f"{name} is to be built, but nothing needs it"
+        findings.append(Finding("source-build", "warning", name, message, "ask for it too"))
     if "torch" in solution and target.flavour != target.cuda:
         message = (
             f"PyTorch has no build for CUDA {target.cuda}, so {cuda.tag(target.flavour)} is used"
@@ -78,12 +84,16 @@ def conclude(problem: Problem, solution: Solution) -> Outcome:
         ),
         review.environment,
         tuple(sorted(overrides)),
-        tuple(sorted(problem.registry.skipped)),
+        skip_causes(problem),
     )
 
 
+def skip_causes(problem: Problem) -> tuple[tuple[str, str], ...]:
+    return tuple(sorted((name, error.message) for name, error in problem.registry.skipped.items()))
+
+
 def skipped_indexes(problem: Problem) -> Iterator[Finding]:
-    """The cause goes to the terminal only: it varies from run to run, and a lock must not."""
+    """Without the cause, which varies from run to run as a lock must not."""
     for name in problem.registry.skipped:
         message = f"the {name} index could not be reached, so its builds were not considered"
         hint = "resolve again with --upgrade once it answers, or leave it out of --indexes"

@@ -12,7 +12,7 @@ from cwlock.findings import Finding, in_order
 from cwlock.solve.causes import Rejection
 from cwlock.solve.evidence import Budget
 from cwlock.solve.explain import explain, focused
-from cwlock.solve.outcome import Outcome, conclude, skipped_indexes
+from cwlock.solve.outcome import Outcome, conclude, skip_causes, skipped_indexes
 from cwlock.solve.problem import Problem, Request
 from cwlock.solve.solver import GaveUp, Impossible
 from cwlock.solve.window import Solution
@@ -169,7 +169,7 @@ def _dead_end(job: Job, problem: Problem, failure: Impossible | GaveUp) -> Outco
         hint = "; or ".join(hints[:3]) or "drop one of these packages, or use --override"
         finding = Finding("no-solution", "error", found.package, "\n".join(lines), hint)
     findings = [finding, *skipped_indexes(problem), *stack.target_findings(target)]
-    return Outcome(target, [], in_order(findings))
+    return Outcome(target, [], in_order(findings), skipped=skip_causes(problem))
 
 
 def _with_reach(problem: Problem, causes: list[object]) -> list[object]:

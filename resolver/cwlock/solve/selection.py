@@ -3,21 +3,21 @@
 import functools
 from typing import NamedTuple
 
-from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
-from cwlock.compat import kernels, recipes, toolkit
+from cwlock.compat import recipes
 from cwlock.compat.recipes import Recipe
-from cwlock.compat.rules import Rules, traits
+from cwlock.compat.rules import Rules
 from cwlock.errors import InputError
 from cwlock.index.lookup import best_wheel
 from cwlock.index.page import File, Page, Release
 from cwlock.index.store import Store
+from cwlock.solve import screening
 from cwlock.solve.candidates import Candidate, Shelf
 from cwlock.solve.causes import NO_FILE, UNREAL, YANKED, Rejection
 from cwlock.solve.direct import Direct
-from cwlock.solve.requirements import Environment, normalise
+from cwlock.solve.requirements import Environment
 from cwlock.solve.wants import Wants
 from cwlock.target.model import Target
 
@@ -90,32 +90,41 @@ class Selector:
             return None
 
     def _select(self, candidate: Candidate) -> Choice | Rejection:
-        for rule in self._rules.applying_to(candidate.name, candidate.version):
-            if rule.forbid and not self._wants.accepts(rule.code, candidate.name):
-                return Rejection(candidate, rule.code, rule.reason, rule.hint, rule)
+        forbidden = (
+            Rejection(candidate, rule.code, rule.reason, rule.hint, rule)
+            for rule in self._rules.applying_to(candidate.name, candidate.version)
+            if rule.forbid
+        )
         try:
-            file = self._file(candidate)
-            self._check_label(candidate)
-            if file and file.is_wheel:
-                found = self._store.metadata(file)
-                choice = Choice(
-                    candidate, file, found.requires, found.requires_python, extras=found.extras
-                )
-            else:
-                choice = self._from_source(candidate, file)
-            if (declared := self._declared(candidate)) is not None:
-                choice = choice._replace(requires=declared)
-            self._check_python(choice.requires_python)
-            try:
-                requirements = self._environment.applying(choice.requires + choice.build_requires)
-            except ValueError as error:
-                cause = str(error).partition("\n")[0]
-                raise _Refused(NO_FILE, f"its requirements cannot be read ({cause})") from None
-            if choice.is_wheel:
-                self._check_cuda(choice, requirements)
-            return choice._replace(direct=choice.direct or candidate.direct)
+            return self._wants.standing(forbidden) or self._screened(candidate)
         except _Refused as refusal:
             return Rejection(candidate, *refusal.args)
+
+    def _screened(self, candidate: Candidate) -> Choice | Rejection:
+        file, standing = self._file(candidate), self._wants.standing
+        if rejection := standing(screening.by_label(candidate, self._target)):
+            return rejection
+        if file and file.is_wheel:
+            found = self._store.metadata(file)
+            choice = Choice(candidate, file, found.requires, found.requires_python)
+            choice = choice._replace(direct=candidate.direct, extras=found.extras)
+        else:
+            choice = self._from_source(candidate, file)
+        if (declared := self._declared(candidate)) is not None:
+            choice = choice._replace(requires=declared)
+        self._check_python(choice.requires_python)
+        try:
+            needs = self._environment.applying(choice.requires + choice.build_requires)
+        except ValueError as error:
+            cause = str(error).partition("\n")[0]
+            raise _Refused(NO_FILE, f"its requirements cannot be read ({cause})") from None
+        if not file or not file.is_wheel:
+            return choice
+        built_with = self._store.built_with
+        return (
+            standing(screening.by_metadata(candidate, file, needs, built_with, self._target))
+            or choice
+        )
 
     # The file
 
@@ -212,9 +221,8 @@ class Selector:
             assert file is not None
             info = self._store.source_info(file, name in self._wants.locator.run_setup)
         asked = name in self._wants.build
-        if not recipe and (
-            info.has_cuda or info.uses_torch if asked else info.has_cuda and info.uses_torch
-        ):
+        signs = (info.has_cuda, info.uses_torch)
+        if not recipe and (any(signs) if asked else all(signs)):
             if not direct and not asked:
                 raise _Refused(NO_FILE, "it comes only as CUDA source", f"add --build {name}")
             recipe = recipes.general(info.uses_torch, info.has_cuda)
@@ -236,73 +244,14 @@ class Selector:
             if wheel := best_wheel(files, self._target):
                 return self._store.metadata(candidate.page.locate(wheel)).requires
         if stated is None and self._declared(candidate) is None:
-            raise InputError(
-                f"the requirements of {candidate} cannot be read without running its build",
+            reason = "its requirements cannot be read without running its build"
+            hint = (
                 f"allow that with --run-setup {candidate.name}, or declare them in a "
-                "[[tool.cwlock.metadata]] table with name and requires-dist",
+                "[[tool.cwlock.metadata]] table with name and requires-dist"
             )
+            # A search that walks back to the years before wheels should pass them, and go on.
+            newer = (c.release for c in self._shelf[candidate.name] if c.public > candidate.public)
+            if any(release and release.has_wheels for release in newer):
+                raise _Refused(NO_FILE, reason, hint)
+            raise InputError(f"{candidate}: {reason}", hint)
         return stated or ()
-
-    # CUDA
-
-    def _check_label(self, candidate: Candidate) -> None:
-        name, version = candidate.name, candidate.version
-        if traits(name).get("framework") and version.local:
-            label = toolkit.labelled_release(version)
-            self._check_flavour(candidate, str(label or ""))
-            if not label and version.local.startswith(("cpu", "rocm", "xpu")):
-                raise _Refused("cpu-only", "it is not a CUDA build")
-        if not candidate.build and not traits(name).get("optional-kernels"):
-            self._check_driver(
-                name, toolkit.labelled_major(version) or toolkit.named_major(name, version)
-            )
-
-    def _check_driver(self, name: str, major: int | None) -> None:
-        for finding in kernels.too_new_for_driver(name, frozenset([major or 0]), self._target):
-            if not self._wants.accepts(finding.code, name):
-                raise _Refused(finding.code, reason_of(finding.message, name), finding.hint)
-
-    def _check_flavour(self, candidate: Candidate, built_with: str) -> None:
-        rejection = flavour_rejection(candidate, built_with, self._target)
-        if rejection and not self._wants.accepts(rejection.code, candidate.name):
-            raise _Refused(rejection.code, rejection.reason)
-
-    def _check_cuda(self, choice: Choice, requirements: list[Requirement]) -> None:
-        candidate, file = choice.candidate, choice.file
-        name, major = candidate.name, self._target.cuda.major
-        assert file is not None
-        if traits(name).get("framework"):
-            if not toolkit.labelled_release(candidate.version):
-                pinned = toolkit.required_release(requirements)
-                self._check_flavour(candidate, str(pinned or self._store.built_with(file)))
-        elif not file.filename.endswith("-any.whl") and not traits(name).get("optional-kernels"):
-            own = toolkit.labelled_major(candidate.version) or toolkit.required_major(requirements)
-            extends_torch = any(normalise(r.name) == "torch" for r in requirements)
-            if (
-                own
-                and own != major
-                and extends_torch
-                and not self._wants.accepts("cuda-mismatch", name)
-            ):
-                raise _Refused("cuda-mismatch", other_major(own, major))
-
-
-def other_major(own: int, wanted: int) -> str:
-    return f"it is built for CUDA {own}, not {wanted}"
-
-
-def reason_of(message: str, name: str) -> str:
-    """A finding's message, as said of a release that has just been named."""
-    return message.replace(f"{name}'s", "its").replace(name, "it", 1)
-
-
-def flavour_rejection(candidate: Candidate, built_with: str, target: Target) -> Rejection | None:
-    whose = f"{candidate.index.title}'s" if candidate.index else "this"
-    if built_with == "cpu":
-        return Rejection(
-            candidate, "cpu-only", f"{whose} build for {target.platform.name} is CPU-only"
-        )
-    if built_with and built_with != str(target.flavour):
-        reason = f"{whose} build is CUDA {built_with}, not {target.flavour}"
-        return Rejection(candidate, "cuda-mismatch", reason)
-    return None

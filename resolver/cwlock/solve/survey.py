@@ -1,7 +1,6 @@
 """Filling a catalogue: chosen releases, and whatever the stacks resolve to."""
 
 import contextlib
-import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
 
@@ -11,6 +10,7 @@ from packaging.version import Version
 from cwlock import data
 from cwlock.binary.facts import Facts
 from cwlock.compat.rules import traits
+from cwlock.compat.toolkit import is_near_gpus
 from cwlock.index.catalogue import Catalogue
 from cwlock.index.definitions import PYPI
 from cwlock.index.lookup import Listed, Lookup
@@ -25,9 +25,6 @@ from cwlock.solve.wants import cutoff
 from cwlock.target import request as targets
 from cwlock.target.cuda import Dotted
 from cwlock.target.model import Target
-
-# A project near these may gain GPU code in any release, so it is never listed as plain.
-_NEAR_GPUS = re.compile(r"torch|triton|cuda|nvidia|gpu|jax|tvm|flash|cupy")
 
 
 def last_patches(releases: Iterable[Listed]) -> list[Listed]:
@@ -116,9 +113,7 @@ class Survey:
             file = problem.graph.selector.file_or_none(candidate)
             if member.facts != Facts() or not file or name in self._catalogue.plain:
                 continue
-            near = any(
-                _NEAR_GPUS.search(text) for text in (name, *(r.name for r in member.requires))
-            )
+            near = is_near_gpus(name, member.requires)
             if candidate.source == PYPI and not (near or traits(name) or name in with_code):
                 self._catalogue.plain.add(name)
             elif not self._request.store.listed_as_pure(file):

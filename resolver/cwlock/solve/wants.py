@@ -4,7 +4,7 @@ import datetime
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.requirements import Requirement
 
@@ -14,6 +14,9 @@ from cwlock.inputs.model import Inputs, Line
 from cwlock.lock.document import Entry
 from cwlock.solve.direct import Direct, Locator, url_of
 from cwlock.solve.requirements import Environment, normalise, parse, pins_exactly
+
+if TYPE_CHECKING:
+    from cwlock.solve.causes import Rejection
 
 
 class Want(NamedTuple):
@@ -72,6 +75,10 @@ class Wants:
     @property
     def requested(self) -> list[str]:
         return sorted({want.name for want in self.requirements})
+
+    def standing(self, rejections: Iterable["Rejection"]) -> "Rejection | None":
+        """The first that the project has not accepted."""
+        return next((r for r in rejections if not self.accepts(r.code, r.candidate.name)), None)
 
     def _read(self, lines: Iterable[Line]) -> list[Want]:
         wants = []
