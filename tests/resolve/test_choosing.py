@@ -260,3 +260,9 @@ def test_a_plain_project_is_scanned_once_it_needs_torch(cwlock, server):
 def test_a_build_that_nothing_needs_is_pointed_out(cwlock, server):
     server.add(wheel("a", "1"))
     assert resolve(cwlock, "a", "--build", "flash_attn").codes() == {("source-build", "flash-attn")}
+
+
+def test_two_packages_with_the_same_lag_do_not_trade_places_for_ever(cwlock, server):
+    publish(server, wheel("a", "1"), wheel("b", "1"))
+    publish(server, wheel("a", "2", ["b<2"]), wheel("b", "2"), uploaded="2025-03-01")
+    assert resolve(cwlock, "a", "b").versions == {"a": "2", "b": "1"}

@@ -89,18 +89,22 @@ class Window:
                     raise
                 width = next(steps)
 
-        # Otherwise one package that must lag would excuse all the others.
-        frozen: dict[str, float] = {}
-        while open_names := [name for name in names if name not in frozen]:
+        # Otherwise one package that must lag would excuse all the others. A gain is never given
+        # back, or two packages with the same lag could trade places for ever.
+        caps = dict.fromkeys(names, width)
+        open_names = list(names)
+        while open_names:
             stalest = max(open_names, key=lambda name: lags[name][solution[name]])
             lag = lags[stalest][solution[stalest]]
             if lag == 0:
                 break
+            caps |= {name: min(caps[name], lag) for name in open_names}
             better = max((days for days in lags[stalest].values() if days < lag), default=-1)
             try:
-                solution = search({**dict.fromkeys(open_names, lag), **frozen, stalest: better})
+                solution = search({**caps, stalest: better})
+                caps[stalest] = better
             except Impossible:
-                frozen[stalest] = lag
+                open_names.remove(stalest)
         return solution
 
     def _relax(self, failure: Impossible) -> bool:
