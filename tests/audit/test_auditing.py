@@ -1,7 +1,9 @@
+import subprocess
+import sys
 import zipfile
 
 from support.answers import EVERY_INDEX, ask, publish, resolve
-from support.wheels import extension, torch, wheel
+from support.wheels import extension, sdist, torch, wheel
 
 NEW, OLD = "sm_80 sm_90 sm_120", "sm_70 sm_80 sm_90"
 
@@ -102,3 +104,15 @@ def test_unsloths_published_environment(cwlock, shared):
     assert (answer.status, len(answer.packages)) == (0, 179)
     assert "local build" in answer.finding("unverified", "xformers")["message"]
     assert "nightly" in answer.finding("unverified", "vllm")["message"]
+
+
+def test_a_real_uv_lock_with_a_pure_sdist(cwlock, server):
+    publish(server, torch("2.7.0", "12.6", OLD), sdist("docopt", "0.6.2"))
+    project = '[project]\nname = "x"\nversion = "1"\ndependencies = ["torch", "docopt"]\n'
+    cwlock.write("pyproject.toml", project)
+    subprocess.run(
+        ["uv", "lock", "-p", sys.executable], cwd=cwlock.folder, env=cwlock.env, check=True
+    )
+    answer = ask(cwlock, "audit", "--sm", "120")
+    assert answer.codes() == {("no-kernel-image", "torch")}
+    assert (answer.packages["torch"]["index"], answer.codes("note")) == ("pypi", set())

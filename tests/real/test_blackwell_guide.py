@@ -14,7 +14,7 @@ from cwlock.index.store import Store
 from cwlock.inputs import settings
 from cwlock.inputs.collect import collect
 from cwlock.inputs.model import Invocation
-from cwlock.solve.survey import machine
+from cwlock.target.request import for_files
 from support.answers import resolve
 from support.wheels import extension, torch
 
@@ -24,7 +24,7 @@ COMMIT = "04e1642e3251fc575d104c84782fafea348cfbaf"
 
 
 def requirements_on_pypi(name, version, folder):
-    client, target = Client(), machine("linux-x86_64")
+    client, target = Client(), for_files("linux-x86_64")
     inputs = collect(Invocation(("pip",), indexes=("pypi",)), settings.load(folder), folder)
     lookup = Lookup(client, Plan(inputs, folder, client).indexes, {})
     (release,) = lookup.exactly(name, Version(version), target.flavour)

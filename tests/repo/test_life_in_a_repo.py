@@ -228,3 +228,13 @@ def test_a_merged_export_is_not_read_back_as_input(cwlock, server):
     assert cwlock("check").status == 0
     server.add(wheel("a", "2"), "2026-01-01")
     assert cwlock("resolve", "-U", "--json").json["changes"] == ["~ a 1 -> 2"]
+
+
+def test_the_cache_counts_and_clears_source_builds_only(cwlock):
+    build, foreign = (
+        cwlock.cache / "builds" / name for name in (f"ext-{'0' * 16}-12.8.93", "mine")
+    )
+    for folder in (build, foreign):
+        folder.mkdir(parents=True)
+    assert cwlock("cache", "clear", "builds").status == 0
+    assert (build.exists(), foreign.exists()) == (False, True)

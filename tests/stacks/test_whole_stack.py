@@ -4,7 +4,7 @@ import pytest
 
 from cwlock import data
 from cwlock.compat.rules import Rules
-from cwlock.solve.survey import machine
+from cwlock.target.request import for_files
 from support.answers import ARM, WINDOWS, publish, resolve
 from support.native import fatbin, library
 from support.wheels import extension, sdist, torch, wheel
@@ -20,7 +20,7 @@ def test_every_shipped_rule_has_a_source():
     tables = data.table("rules")
     rows = [*tables["rule"], *tables["clash"], *tables["compiler"], *tables["package"].values()]
     assert all(row["source"] for row in rows)
-    assert Rules(machine("linux-x86_64")).about("torchcodec")
+    assert Rules(for_files("linux-x86_64")).about("torchcodec")
 
 
 def test_an_extension_follows_torchs_cuda_major(cwlock, server):

@@ -10,14 +10,15 @@ from cwlock.cli.report import Row
 from cwlock.compat import toolkit
 from cwlock.errors import InputError
 from cwlock.findings import Finding, fails, in_order
+from cwlock.index.definitions import implied_cuda
 from cwlock.inputs import settings
 from cwlock.inputs.pins import Pin, PinFile, read_pins
 from cwlock.lock import document, record
 from cwlock.solve import installed, pinned
 from cwlock.solve.audit import Audit, Subject, audit
 from cwlock.solve.mend import with_remedies
-from cwlock.solve.survey import machine
 from cwlock.target import request
+from cwlock.target.detect import host_glibc
 from cwlock.target.model import Target
 
 EXAMPLES = """
@@ -111,16 +112,12 @@ def _target_options(args: argparse.Namespace, paths: list[str], python: str) -> 
     if python:
         known["python"] = python
     if args.env and "glibc" not in known:
-        from cwlock.target.detect import host_glibc
-
         known |= {"glibc": str(glibc)} if (glibc := host_glibc()) else {}
     return record.layered(known, typed)
 
 
 def _for_picking(settled: dict[str, str], files: list[PinFile]) -> Target:
     """A PyTorch index named in the input says which flavour its unlabelled files are."""
-    from cwlock.index.definitions import implied_cuda
-
     implied = implied_cuda([index for file in files for index in file.indexes])
     return (
         request.with_cuda(settled, min(implied))
@@ -178,7 +175,7 @@ def _compare_only(
 ) -> int:
     report.notices(args, "no GPU was found or named, so only versions are compared")
     settled = request.settle({**typed, "sm": "90"})
-    pins = pinned.active(other.pins, machine(settled["platform"], settled["python"]))
+    pins = pinned.active(other.pins, request.for_files(settled["platform"], settled["python"]))
     rows = [
         Row(s.name, str(s.version), "unknown", "wheel", s.source, "", "", False) for s in subjects
     ]

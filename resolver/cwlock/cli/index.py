@@ -4,8 +4,6 @@ import argparse
 import os
 import sys
 
-from packaging.requirements import InvalidRequirement, Requirement
-
 from cwlock import data
 from cwlock.cli import options, report, session, terminal
 from cwlock.errors import InputError
@@ -15,7 +13,7 @@ from cwlock.index.page import identify
 from cwlock.inputs import settings
 from cwlock.inputs.collect import collect
 from cwlock.solve import survey
-from cwlock.solve.requirements import normalise
+from cwlock.solve.requirements import normalise, parse_typed
 from cwlock.target import cuda, platforms, request
 
 EXAMPLES = """
@@ -39,20 +37,13 @@ def run(args: argparse.Namespace) -> int:
     return _query(args) if args.action == "query" else _fill(args)
 
 
-def parsed(texts: list[str]) -> list[Requirement]:
-    try:
-        return [Requirement(text) for text in texts]
-    except InvalidRequirement as error:
-        raise InputError(str(error), "write it as in torch or 'torch>=2.8'") from error
-
-
 def _fill(args: argparse.Namespace) -> int:
     plan, path = data.table("survey"), args.catalogue
     if not path:
         raise InputError("there is no catalogue to write", "name one with -o FILE")
     catalogue = Catalogue([path] if os.path.exists(path) else [])
     before = len(catalogue.wheels)
-    requirements = parsed(args.requirements or plan["releases"])
+    requirements = [parse_typed(text) for text in args.requirements or plan["releases"]]
     names = [platforms.parse_platform(text).name for text in args.platform or plan["platforms"]]
     flavours = [
         cuda.flavour_for(request.parse_cuda(text)) for text in args.cuda or plan["flavours"]
@@ -64,7 +55,9 @@ def _fill(args: argparse.Namespace) -> int:
 
     with session.opened(args, session.source_inputs(args), refresh=True) as base:
         work = survey.Survey(base, catalogue, path, say)
-        work.add_releases(requirements, [survey.machine(n, args.python) for n in names], flavours)
+        work.add_releases(
+            requirements, [request.for_files(n, args.python) for n in names], flavours
+        )
         for stack in () if args.requirements else data.table("stacks"):
             invocation = options.source_options(args)._replace(stack=stack)
             inputs = collect(invocation, settings.load(os.curdir), os.curdir)
@@ -83,7 +76,7 @@ def _fill(args: argparse.Namespace) -> int:
 def _query(args: argparse.Namespace) -> int:
     in_use = catalogues.paths_in_use(settings.load(os.curdir).catalogues)
     catalogue = Catalogue([args.catalogue] if args.catalogue else in_use)
-    wanted = {normalise(r.name): r.specifier for r in parsed(args.requirements)}
+    wanted = {normalise(r.name): r.specifier for r in map(parse_typed, args.requirements)}
     rows = []
     for sha256, (filename, _) in sorted(catalogue.wheels.items(), key=lambda item: item[1]):
         name, version = identify(filename) or ("", "")

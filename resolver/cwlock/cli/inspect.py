@@ -10,7 +10,6 @@ from packaging.version import Version
 
 from cwlock.binary.facts import Facts, Library
 from cwlock.cli import options, report, session, terminal
-from cwlock.cli.index import parsed
 from cwlock.compat import kernels, stack
 from cwlock.compat.rules import Rules
 from cwlock.errors import InputError
@@ -19,7 +18,7 @@ from cwlock.index.lookup import Lookup
 from cwlock.index.page import File
 from cwlock.solve.direct import Locator, url_of
 from cwlock.solve.problem import Request
-from cwlock.solve.requirements import normalise
+from cwlock.solve.requirements import normalise, parse_typed
 from cwlock.solve.wants import cutoff
 from cwlock.target import cuda, platforms, request
 from cwlock.target.model import Target
@@ -91,7 +90,7 @@ def _find(
         direct = Locator(base.store, (), {}).locate("", url, "the command line")
         assert direct.file is not None
         return direct.name, direct.version, direct.file
-    (requirement,) = parsed([text])
+    requirement = parse_typed(text)
     name, target = normalise(requirement.name), request.possible_targets(settled)[0]
     lookup = Lookup(base.store.client, base.plan.indexes, base.inputs.bindings)
     until = cutoff(base.inputs.options.exclude_newer)

@@ -4,14 +4,12 @@ import argparse
 from typing import Any
 
 from cwlock.cli import options, report, session, terminal
-from cwlock.cli.index import parsed
 from cwlock.compat import stack
 from cwlock.errors import InputError
-from cwlock.index.lookup import Listed, Lookup
+from cwlock.index.lookup import Listed, Lookup, last_patches
 from cwlock.index.page import File
 from cwlock.solve.problem import Request
-from cwlock.solve.requirements import normalise
-from cwlock.solve.survey import last_patches
+from cwlock.solve.requirements import normalise, parse_typed
 from cwlock.solve.wants import cutoff
 from cwlock.target import cuda, gpus, request
 
@@ -70,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
 def _wheels(
     text: str, base: Request, settled: dict[str, str], any_python: bool
 ) -> list[tuple[str, Listed, File]]:
-    (requirement,) = parsed([text])
+    requirement = parse_typed(text)
     name = normalise(requirement.name)
     target = request.possible_targets({**settled, "sm": "90"})[0]
     lookup = Lookup(base.store.client, base.plan.indexes, base.inputs.bindings)

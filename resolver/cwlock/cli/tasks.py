@@ -3,7 +3,10 @@
 import argparse
 import os
 import re
+import sys
 from typing import Any, NamedTuple
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from cwlock import __version__
 from cwlock.cli import options
@@ -12,6 +15,7 @@ from cwlock.index.definitions import enabled_names, implied_cuda
 from cwlock.inputs.collect import collect
 from cwlock.inputs.model import Inputs, Invocation
 from cwlock.inputs.settings import Settings
+from cwlock.inputs.text import read_text
 from cwlock.lock import document, record
 from cwlock.lock.document import Lock
 from cwlock.lock.record import Origin
@@ -169,8 +173,6 @@ def _implied_cuda(inputs: Inputs, given: str | None) -> str:
 
 
 def _python_fits(version: str, requires_python: str) -> bool:
-    from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
     try:
         allowed = SpecifierSet(requires_python)
     except InvalidSpecifier:
@@ -182,10 +184,6 @@ def _python_fits(version: str, requires_python: str) -> bool:
 
 def _python(given: str | None, inputs: Inputs) -> str:
     """The one named, else .python-version's, else this one's, else the project's oldest."""
-    import sys
-
-    from cwlock.inputs.text import read_text
-
     choices = [given] if given else [f"3.{minor}" for minor in (sys.version_info[1], *range(9, 30))]
     if not given and os.path.isfile(".python-version"):
         choices[:0] = re.findall(r"\b3\.\d+", read_text(".python-version"))[:1]

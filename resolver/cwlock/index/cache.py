@@ -17,9 +17,10 @@ KINDS = {
     "files": "metadata and hashes",
     "facts": "scanned wheels",
     "git": "git checkouts",
+    "builds": "source builds",
 }
-# A layout of any release, or the digest of a git remote.
-_OURS = re.compile(r"v\d+-\d+|[0-9a-f]{24}")
+# A layout of any release, the digest of a git remote, or a build's name, key and toolkit.
+_OURS = re.compile(r"v\d+-\d+|[0-9a-f]{24}|.+-[0-9a-f]{16}-[\w.]*")
 
 
 def default_folder() -> str:

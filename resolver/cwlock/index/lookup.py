@@ -1,6 +1,6 @@
 """Finding one release's wheel by name, for the commands that resolve nothing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from packaging.version import Version
@@ -49,6 +49,17 @@ class Listed:
     def wheel(self, target: Target, *, any_python: bool = False) -> File | None:
         file = wheel_for(self.files, target, any_python=any_python)
         return self.page.locate(file) if file else None
+
+
+def last_patches(releases: Iterable[Listed]) -> list[Listed]:
+    """Newest first, on each index. For a project that stays at 0.0, each number counts."""
+    series: dict[tuple[str, str, tuple[int, ...]], Listed] = {}
+    for listed in sorted(releases, key=lambda listed: listed.version, reverse=True):
+        number = listed.version.release
+        key = (listed.index.name, listed.version.local or "", number[: 2 if any(number[:2]) else 3])
+        if not listed.version.is_prerelease and not listed.index.nightly:
+            series.setdefault(key, listed)
+    return list(series.values())
 
 
 class Lookup:

@@ -72,21 +72,28 @@ class PinReader:
         subject = Subject(pin.name, version, built=pin.built)
         if pin.name in self._store.catalogue.plain and not (version and version.local):
             return subject._replace(facts=Facts(), source=PYPI)
+        named = [File(*file) for file in pin.files]
+        sdists = [file for file in named if file.url and not file.is_wheel and self._may_open(file)]
+        if pin.built and sdists and page.identify(sdists[0].filename):
+            return self._from_sdist(subject._replace(source=self._source(pin)), sdists[0])
         if pin.built:
             return subject._replace(doubt="it is built from source, or comes from conda")
         if version is None:
             return subject._replace(doubt="it is not pinned to one version")
         if toolkit.is_nvidias(pin.name):
             return subject._replace(source=PYPI)
-        named = [File(*file) for file in pin.files]
         file = wheel_for(named, self._target, any_python=self._any_python)
         if file and file.url and self._may_open(file):
-            return self._read(subject._replace(source="url"), file)
+            return self._read(subject._replace(source=self._source(pin)), file)
         if file and local_path(file.url):
             return subject._replace(doubt="its file is not on this machine")
         return self._from_indexes(
             subject, version, {file.sha256} - {""} if file else set(pin.hashes)
         )
+
+    def _source(self, pin: Pin) -> str:
+        names = [i.name for i in self._request.plan.indexes if i.url == pin.index.rstrip("/")]
+        return PYPI if PYPI in names else next(iter(names), "url")
 
     def _may_open(self, file: File) -> bool:
         if path := local_path(file.url):
@@ -117,21 +124,18 @@ class PinReader:
             )
         if not releases:
             return subject._replace(doubt=self._absence(version), built=_is_local_build(version))
-        pure = not any(r.page.native for r in releases) and not recipes.has_recipe(subject.name)
-        if pure and not any(file.is_wheel for release in releases for file in release.files):
-            return self._from_sdist(subject, releases[0])
+        first = releases[0]
+        if first.files and not first.page.native and not any(f.is_wheel for f in first.files):
+            subject = subject._replace(source=first.index.name, built=True)
+            return self._from_sdist(subject, first.page.locate(first.files[0]))
         where = f"{self._target.platform.name} with glibc {self._target.glibc}"
         doubt = f"no wheel of it fits {where}, so an installer would build it from source"
         return subject._replace(doubt=doubt, built=True, source=releases[0].index.name)
 
-    def _from_sdist(self, subject: Subject, release: Listed) -> Subject:
-        subject = subject._replace(source=release.index.name, built=True)
-        if (
-            release.files
-            and not self._store.source_info(release.page.locate(release.files[0]), False).has_cuda
-        ):
-            return subject._replace(facts=Facts())
-        return subject._replace(doubt="it is compiled when it is installed")
+    def _from_sdist(self, subject: Subject, sdist: File) -> Subject:
+        if recipes.has_recipe(subject.name) or self._store.source_info(sdist, False).has_cuda:
+            return subject._replace(doubt="it is compiled when it is installed")
+        return subject._replace(facts=Facts())
 
     def _pypi_twin(self, name: str, version: Version) -> tuple[Listed, File] | None:
         """PyPI's file is the same build as the labelled one when it says the same of itself."""

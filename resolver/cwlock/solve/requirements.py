@@ -5,9 +5,10 @@ import re
 from collections.abc import Callable, Iterable
 
 from packaging.markers import Marker
-from packaging.requirements import Requirement
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from cwlock.errors import InputError
 from cwlock.target.model import Target
 
 _MARKER = re.compile(r"([^;@]*|[^;]*@\s*\S+\s);(.*)", re.DOTALL)
@@ -49,6 +50,13 @@ class Environment:
             if self.holds(marker, extra) and not (extra and self.holds(marker)):
                 found.append(parse(text.strip()))
         return found
+
+
+def parse_typed(text: str) -> Requirement:
+    try:
+        return parse(text)
+    except InvalidRequirement as error:
+        raise InputError(str(error), "write it as in torch or 'torch>=2.8'") from error
 
 
 def pins_exactly(requirement: Requirement) -> bool:

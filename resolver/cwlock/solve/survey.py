@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -13,7 +13,7 @@ from cwlock.compat.rules import traits
 from cwlock.compat.toolkit import is_near_gpus
 from cwlock.index.catalogue import Catalogue
 from cwlock.index.definitions import PYPI
-from cwlock.index.lookup import Listed, Lookup
+from cwlock.index.lookup import Lookup, last_patches
 from cwlock.index.page import File
 from cwlock.index.store import Scan, Store
 from cwlock.index.workers import Workers
@@ -25,17 +25,6 @@ from cwlock.solve.wants import cutoff
 from cwlock.target import request as targets
 from cwlock.target.cuda import Dotted
 from cwlock.target.model import Target
-
-
-def last_patches(releases: Iterable[Listed]) -> list[Listed]:
-    """Newest first, on each index. For a project that stays at 0.0, each number counts."""
-    series: dict[tuple[str, str, tuple[int, ...]], Listed] = {}
-    for listed in sorted(releases, key=lambda listed: listed.version, reverse=True):
-        number = listed.version.release
-        key = (listed.index.name, listed.version.local or "", number[: 2 if any(number[:2]) else 3])
-        if not listed.version.is_prerelease and not listed.index.nightly:
-            series.setdefault(key, listed)
-    return list(series.values())
 
 
 class Survey:
@@ -120,12 +109,6 @@ class Survey:
                 self._keep(file, Scan(Facts(), problem.examiner.hashes[candidate]), even_empty=True)
         self._catalogue.save(self._path)
         self._say(f"resolved {inputs.described} for {target}")
-
-
-def machine(platform: str, python: str = "3.12") -> Target:
-    """A target that serves only to pick files."""
-    options = {"sm": "90", "platform": platform, "python": python, "glibc": "2.35"}
-    return targets.possible_targets(options)[0]
 
 
 def stack_targets() -> Iterator[Target]:

@@ -151,3 +151,9 @@ def possible_targets(settled: Mapping[str, str]) -> list[Target]:
             "lock each GPU as a target of its own, or name a newer driver",
         )
     return targets
+
+
+def for_files(platform: str, python: str = "3.12") -> Target:
+    """A target that serves only to pick files and evaluate markers: its GPU plays no part."""
+    options = {"sm": "90", "platform": platform, "python": python, "glibc": str(_DEFAULT_GLIBC)}
+    return possible_targets(options)[0]
