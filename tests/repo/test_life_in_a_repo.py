@@ -238,3 +238,16 @@ def test_the_cache_counts_and_clears_source_builds_only(cwlock):
         folder.mkdir(parents=True)
     assert cwlock("cache", "clear", "builds").status == 0
     assert (build.exists(), foreign.exists()) == (False, True)
+
+
+def test_a_dependencys_pin_holds_a_new_package_back_only_within_one_stack(cwlock, server, locked):
+    publish(server, wheel("d", "1", ["b"]), wheel("d", "2", ["b>=2"]))
+    before = locked.read_bytes()
+    for arguments, cuda, expected in (
+        ("a d", "12.8", "1"),
+        ("a d", "13.0", "2"),
+        ("d", "12.8", "2"),
+    ):
+        locked.write_bytes(before)
+        versions = resolve(cwlock, *arguments.split(), cuda=cuda).versions
+        assert (versions["d"], versions.get("a", "1")) == (expected, "1")

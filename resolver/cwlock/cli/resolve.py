@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 import shlex
 from typing import Any, NamedTuple
 
@@ -101,10 +100,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _rows(lock: Lock | None) -> list[Row]:
     entries = lock.entries if lock else []
-    lines = lock.record.get("requirements", ()) if lock else ()
-    asked = (
-        {re.split(r"[^\w.-]", line)[0] for line in lines} if len(lines) <= _ASKED_SHOWN else set()
-    )
+    asked = lock.requested if lock and len(lock.requested) <= _ASKED_SHOWN else set()
 
     def is_shown(entry: Entry) -> bool:
         for_gpu = entry.verdict != "none" or entry.action == "build" or brings_compiler(entry.name)

@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import itertools
-import re
 from collections import deque
 from typing import Any
 
@@ -112,9 +111,8 @@ def _newer(problem: Problem, solution: Solution, name: str) -> list[tuple[Versio
 def _path(lock: Lock, name: str) -> list[str]:
     """A shortest chain of requirements from something that the user asked for."""
     needs = {entry.name: entry.needs for entry in lock.entries}
-    asked = {re.split(r"[^\w.-]", line)[0] for line in lock.record.get("requirements", ())}
-    paths = deque([root] for root in sorted(asked & set(needs)))
-    seen = set(asked)
+    paths = deque([root] for root in sorted(lock.requested & set(needs)))
+    seen = lock.requested
     while paths:
         path = paths.popleft()
         if path[-1] == name:

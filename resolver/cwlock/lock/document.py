@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import tomllib
 from typing import Any, NamedTuple
 
@@ -71,6 +72,10 @@ class Lock(NamedTuple):
     def record(self) -> dict[str, Any]:
         """What lock.record keeps of the inputs."""
         return dict(self.tool.get("inputs", {}))
+
+    @property
+    def requested(self) -> set[str]:
+        return {re.split(r"[^\w.-]", line)[0] for line in self.record.get("requirements", ())}
 
     @property
     def is_untouched(self) -> bool:

@@ -86,7 +86,20 @@ class Problem:
     def sketch(self) -> Solution:
         """The best that the evidence so far allows. Raises Impossible or GaveUp."""
         self.window = Window(self.graph)
-        return self.window.best(self._preferences(), self.request.upgrade)
+        best = self.window.best_requested_first if self._is_new_stack() else self.window.best
+        return best(self._preferences(), self.request.upgrade)
+
+    def _is_new_stack(self) -> bool:
+        """On another CUDA or platform, an old triton pin would pick an arbitrary vllm."""
+        previous = self.request.previous
+        if previous is None or not self.request.pins:
+            return False
+        before = Target.from_json(previous.target)
+        same_builds = (before.flavour, before.platform) == (
+            self.target.flavour,
+            self.target.platform,
+        )
+        return not same_builds or previous.requested.isdisjoint(self.graph.wants.requested)
 
     def solve(self) -> Solution:
         """A solution whose every wheel has been judged. Raises Impossible or GaveUp."""

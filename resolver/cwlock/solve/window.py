@@ -63,6 +63,12 @@ class Window:
         free = [name for name in self._order if name not in fixed]
         return self._freshest(free, fixed, pins) if free else solution
 
+    def best_requested_first(self, pins: Domains, upgrade: Sequence[str]) -> Solution:
+        """As `best`, but no pin of a mere dependency holds a requested package back."""
+        chosen = self.best([pin for pin in pins if pin[0] in self.anchors], upgrade)
+        shelf = self._graph.shelf
+        return self.search({n: shelf.mask_of(n, [chosen[n]]) for n in self.anchors}, pins)
+
     def _freshest(self, names: list[str], fixed: Mapping[str, int], prefer: Domains) -> Solution:
         lags = {name: self._lags(name) for name in names}
 
