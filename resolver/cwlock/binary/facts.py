@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from cwlock.target.cuda import Dotted
+from cwlock.target.cuda import Dotted, from_tag
 
 # Raise it when the scanner learns something that stored facts lack.
 FACTS_FORMAT = 1
@@ -73,6 +73,11 @@ class Facts(NamedTuple):
     @property
     def has_kernels(self) -> bool:
         return any(library.groups for library in self.libraries)
+
+    @property
+    def release(self) -> Dotted | None:
+        """`cuda` as a number; None for a CPU build, or a wheel that does not say."""
+        return from_tag(f"cu{self.cuda}")
 
     def to_json(self) -> dict[str, Any]:
         return _without_blanks(

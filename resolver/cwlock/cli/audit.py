@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
     try:
         settled = request.settle({"python": _USUAL_PYTHON, **typed})
     except InputError:
-        if not (installation and other) or {"sm", "gpu"} & set(typed):
+        if not (installation and other) or request.names_gpu(typed):
             raise
         return _compare_only(args, installed.subjects(installation, scan=False), other, typed)
 
@@ -105,8 +105,8 @@ def _target_options(args: argparse.Namespace, paths: list[str], python: str) -> 
     known = dict(settings.load(os.curdir).target)
     typed = options.target_options(args)
     if lock := _own_lock(paths[0]):
-        stated = {**lock.target, "sm": ",".join(map(str, lock.target["sm"]))}
-        if "gpu" in typed or "sm" in typed:
+        stated = lock.target_options
+        if request.names_gpu(typed):
             del stated["cuda"]
         known = record.layered(known, stated)
     if python:

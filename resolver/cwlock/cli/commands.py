@@ -4,7 +4,7 @@ import argparse
 import json
 import sys
 
-from cwlock.cli.locate import lock_at
+from cwlock.cli.locate import add_lock, lock_at
 from cwlock.lock import script
 
 EXAMPLES = """\
@@ -15,8 +15,7 @@ EXAMPLES = """\
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("lock", nargs="?", metavar="LOCK", help="default: pylock.toml")
-    parser.add_argument("--target", metavar="NAME", help="use pylock.NAME.toml")
+    add_lock(parser)
     parser.add_argument(
         "--shell", choices=script.SHELLS, help="default: powershell for a Windows target, else sh"
     )

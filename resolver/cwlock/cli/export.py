@@ -7,7 +7,7 @@ import sys
 
 from cwlock import atomic
 from cwlock.cli import terminal
-from cwlock.cli.locate import lock_at
+from cwlock.cli.locate import add_lock, lock_at
 from cwlock.errors import InputError
 from cwlock.lock import export, export_docker
 from cwlock.lock.document import Lock, is_lock_name
@@ -20,8 +20,7 @@ EXAMPLES = """\
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("lock", nargs="?", metavar="LOCK", help="default: pylock.toml")
-    parser.add_argument("--target", metavar="NAME", help="use pylock.NAME.toml")
+    add_lock(parser)
     parser.add_argument(
         "--format",
         choices=("requirements", "uv", "dockerfile"),

@@ -20,7 +20,7 @@ from cwlock.solve.direct import Locator, url_of
 from cwlock.solve.problem import Request
 from cwlock.solve.requirements import normalise, parse_typed
 from cwlock.solve.wants import cutoff
-from cwlock.target import cuda, platforms, request
+from cwlock.target import platforms, request
 from cwlock.target.model import Target
 
 EXAMPLES = """
@@ -38,14 +38,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     typed = options.target_options(args)
-    has_gpu = "sm" in typed or "gpu" in typed
+    has_gpu = request.names_gpu(typed)
     # Choosing a file needs a platform and a Python, and no GPU.
     settled = request.settle(typed if has_gpu else {**typed, "sm": "90"})
     inputs = session.source_inputs(args)
     with session.opened(args, inputs) as base:
         name, version, file = _find(args.wheel, base, settled, "python" not in typed)
-        scan = base.store.scan(file) if base.scan else base.store.known(file)
-    facts = scan.facts if scan and not scan.facts.partial else None
+        scan = base.whole_scan(file)
+    facts = scan.facts if scan else None
     target, verdict, findings = None, None, []
     if has_gpu:
         target = _target(settled, facts, file, "platform" in typed)
@@ -97,11 +97,7 @@ def _find(
     if labelled := re.search(r"==\s*([\w.]+\+[\w.]+)", text):
         found = lookup.exactly(name, Version(labelled[1]), target.flavour)
     else:
-        listed = [
-            r
-            for r in lookup.releases(name, target.flavour)
-            if not until or r.release.uploaded <= until
-        ]
+        listed = list(lookup.releases(name, target.flavour, until))
         matching = set(requirement.specifier.filter(r.version for r in listed))
         found = [release for release in listed if release.version in matching]
     for release in found:
@@ -121,7 +117,7 @@ def _target(
     for platform, tag in ((platforms.LINUX_ARM, "aarch64"), (platforms.WINDOWS, "win_amd64")):
         if tag in file.filename and not platform_given:
             settled = {**settled, "platform": platform.name}
-    own = cuda.from_tag(f"cu{facts.cuda}") if facts and "cuda" not in settled else None
+    own = facts.release if facts and "cuda" not in settled else None
     return request.with_cuda(settled, own) if own else request.possible_targets(settled)[0]
 
 

@@ -1,10 +1,16 @@
 """Which lock a command means."""
 
+import argparse
 import os
 
 from cwlock.errors import InputError
 from cwlock.lock import document
 from cwlock.lock.document import Lock
+
+
+def add_lock(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("lock", nargs="?", metavar="LOCK", help="default: pylock.toml")
+    parser.add_argument("--target", metavar="NAME", help="use pylock.NAME.toml")
 
 
 def lock_at(path: str | None, target_name: str | None) -> Lock:

@@ -34,9 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     typed = options.target_options(args)
-    settled = request.settle(
-        typed if "sm" in typed or "gpu" in typed else {**typed, "sm": _COLUMNS}
-    )
+    settled = request.settle(typed if request.names_gpu(typed) else {**typed, "sm": _COLUMNS})
     # The grid is about the wheels, so no driver stands in their way unless one is named.
     settled.setdefault("driver", str(cuda.toolkits()[-1].driver))
     sms = gpus.parse_sms(settled["sm"])
@@ -75,9 +73,8 @@ def _wheels(
     until = cutoff(base.inputs.options.exclude_newer)
     files = {
         listed: file
-        for listed in lookup.releases(name, target.flavour)
+        for listed in lookup.releases(name, target.flavour, until)
         if requirement.specifier.contains(listed.version)
-        and (not until or listed.release.uploaded <= until)
         and ("cuda" in settled or listed.index.role != "beside")
         and (file := listed.wheel(target, any_python=any_python))
     }
@@ -91,12 +88,12 @@ def _wheels(
 def _row(
     name: str, listed: Listed, file: File, base: Request, settled: dict[str, str]
 ) -> dict[str, Any]:
-    scan = base.store.scan(file) if base.scan else base.store.known(file)
-    facts = scan.facts if scan and not scan.facts.partial else None
+    scan = base.whole_scan(file)
+    facts = scan.facts if scan else None
     verdicts, built_with = {}, ""
     for sm in settled["sm"].split(","):
         target = request.possible_targets({**settled, "sm": sm})[0]
-        if facts and "cuda" not in settled and (own := cuda.from_tag(f"cu{facts.cuda}")):
+        if facts and "cuda" not in settled and (own := facts.release):
             target = target._replace(cuda=own)
         judgement = stack.member_of(name, listed.version, facts, target).judgement
         verdicts[f"sm_{sm}"] = judgement.verdict

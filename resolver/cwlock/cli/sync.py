@@ -9,7 +9,7 @@ import sys
 import tempfile
 
 from cwlock.cli import terminal
-from cwlock.cli.locate import lock_at
+from cwlock.cli.locate import add_lock, lock_at
 from cwlock.errors import InputError, MalformedError
 from cwlock.findings import Finding, fails, in_order
 from cwlock.lock import built, script
@@ -28,8 +28,7 @@ _NOT_READY = 2
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("lock", nargs="?", metavar="LOCK", help="default: pylock.toml")
-    parser.add_argument("--target", metavar="NAME", help="use pylock.NAME.toml")
+    add_lock(parser)
     parser.add_argument(
         "--venv", metavar="DIR", help="the environment to fill (default: the active one, or .venv)"
     )

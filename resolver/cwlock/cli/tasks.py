@@ -51,11 +51,11 @@ class Task(NamedTuple):
         if implied := _implied_cuda(self.inputs, given.get("cuda")):
             given["cuda"] = implied
         if self.old:
-            before = self.old.target
+            before = self.old.target_options
             kept = ["glibc"]
             if _python_fits(before["python"], self.inputs.requires_python):
                 kept.append("python")
-            if given.get("sm") == ",".join(map(str, before["sm"])):
+            if given.get("sm") == before["sm"]:
                 same_driver = given.get("driver", before["driver"]) == before["driver"]
                 kept += ["platform", *(["cuda"] if same_driver and not upgrade else [])]
             given = {**{key: before[key] for key in kept}, **given}
@@ -66,7 +66,7 @@ def tasks(args: argparse.Namespace, settings: Settings) -> list[Task]:
     typed = options.target_options(args)
     names = list(dict.fromkeys(args.target or ()))
     if not names:
-        one_off = args.output or "sm" in typed or "gpu" in typed
+        one_off = args.output or request.names_gpu(typed)
         names = [""] if one_off else list(settings.targets) or [""]
     if args.output and len(names) > 1:
         raise InputError("-o names one lock, and there are several targets", "give one --target")
@@ -94,7 +94,7 @@ def _task(args: argparse.Namespace, settings: Settings, name: str, typed: dict[s
         name = before.name
     configured = record.configured(settings, name)
     chosen = record.layered(record.layered(before.typed, configured), typed)
-    if typed.get("gpu") == "auto" or not {"sm", "gpu"} & set(chosen):
+    if typed.get("gpu") == "auto" or not request.names_gpu(chosen):
         # Written down as found, so that a machine without this GPU can check and relock.
         found = request.settle(chosen)
         typed = {key: value for key, value in typed.items() if key != "gpu"}

@@ -9,7 +9,7 @@ from typing import Any
 from packaging.version import Version
 
 from cwlock.cli import options, report, session, terminal
-from cwlock.cli.locate import lock_at
+from cwlock.cli.locate import add_lock, lock_at
 from cwlock.cli.locking import pins_of
 from cwlock.errors import InputError
 from cwlock.inputs import settings
@@ -32,8 +32,7 @@ EXAMPLES = """
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("package", metavar="PKG")
-    parser.add_argument("lock", nargs="?", metavar="LOCK")
-    parser.add_argument("--target", metavar="NAME", help="the lock of this target")
+    add_lock(parser)
     options.add_sources(parser)
 
 

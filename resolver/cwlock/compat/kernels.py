@@ -36,7 +36,7 @@ def judge(
     traits = rules.traits(name)
     libraries = _loaded_libraries(facts, traits, version, target)
     core = _core_groups(libraries, traits)
-    built_with = cuda.from_tag("cu" + facts.cuda) or toolkit.labelled_release(version)
+    built_with = facts.release or toolkit.labelled_release(version)
     majors, self_contained = _majors(name, version, libraries, built_with, core)
     wheel = _Wheel(name, target, libraries, core, built_with)
 

@@ -77,11 +77,12 @@ class Lookup:
     def skipped(self) -> list[str]:
         return sorted({name for registry in self._registries.values() for name in registry.skipped})
 
-    def releases(self, name: str, flavour: Dotted) -> Iterator[Listed]:
-        """The default index's first."""
+    def releases(self, name: str, flavour: Dotted, until: str = "") -> Iterator[Listed]:
+        """The default index's first. `until` is an ISO time past which uploads are left out."""
         for index, page in self._registry(flavour).offers(name):
             for release in page.releases:
-                yield Listed(Version(release.version), index, page, release)
+                if not until or release.uploaded <= until:
+                    yield Listed(Version(release.version), index, page, release)
 
     def variants(self, name: str, public: str, flavour: Dotted) -> Iterator[Listed]:
         """The builds of one release on the indexes that give each a page of its own."""

@@ -18,6 +18,7 @@ from typing import IO, cast
 from cwlock.errors import InputError, MalformedError
 from cwlock.index.declared import SourceInfo, describe, from_metadata
 from cwlock.index.git import Checkout, checkout
+from cwlock.inputs.requirement import normalise
 from cwlock.uv import find_uv
 
 __all__ = ["Checkout", "SourceInfo", "checkout", "read_sdist", "read_tree", "run_backend"]
@@ -87,8 +88,8 @@ def read_sdist(file: IO[bytes], filename: str) -> SourceInfo:
     if not texts:
         raise MalformedError(f"{filename} has no PKG-INFO, pyproject.toml or setup.py")
     eggs = sorted({path.rpartition("/")[0] for path in texts if ".egg-info/" in path}, key=len)
-    own = _loose(from_metadata(texts.get("PKG-INFO", ""), complete=False).name)
-    egg = next((path for path in eggs if _loose(path.split("/")[-1][:-9]) == own), "")
+    own = normalise(from_metadata(texts.get("PKG-INFO", ""), complete=False).name)
+    egg = next((path for path in eggs if normalise(path.split("/")[-1][:-9]) == own), "")
     return describe(texts.get, egg, has_cuda, filename)
 
 
@@ -222,7 +223,3 @@ def _call(hook: str, folder: str, needs: list[str], out: str, label: str) -> str
 
 def _decode(content: bytes) -> str:
     return content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
-
-
-def _loose(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()

@@ -74,6 +74,11 @@ class Lock(NamedTuple):
         return dict(self.tool.get("inputs", {}))
 
     @property
+    def target_options(self) -> dict[str, str]:
+        """The target, spelled as the options that name it."""
+        return {**self.target, "sm": ",".join(map(str, self.target["sm"]))}
+
+    @property
     def requested(self) -> set[str]:
         return {re.split(r"[^\w.-]", line)[0] for line in self.record.get("requirements", ())}
 

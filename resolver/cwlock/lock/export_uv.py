@@ -10,6 +10,7 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Array, InlineTable
 
 from cwlock.errors import InputError
+from cwlock.inputs.requirement import normalise
 from cwlock.lock.document import Entry, Lock
 from cwlock.lock.export import Export, local_path
 from cwlock.lock.export_mark import MARK, without_exported
@@ -176,4 +177,4 @@ def _inline(values: Mapping[str, Any]) -> Any:
 
 
 def _name(requirement: str) -> str:
-    return re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement.strip())[0]).lower()
+    return normalise(re.split(r"[^\w.-]", requirement.strip())[0])

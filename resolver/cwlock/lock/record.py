@@ -35,7 +35,7 @@ def configured(settings: Settings, name: str) -> dict[str, str]:
 
 def layered(lower: Mapping[str, str], upper: Mapping[str, str]) -> dict[str, str]:
     """Naming another GPU drops the old one, and its driver."""
-    dropped = ("sm", "gpu", "driver") if "sm" in upper or "gpu" in upper else ()
+    dropped = ("sm", "gpu", "driver") if request.names_gpu(upper) else ()
     return {**{key: value for key, value in lower.items() if key not in dropped}, **upper}
 
 
@@ -104,7 +104,7 @@ def staleness(lock: Lock, settings: Settings) -> str:
     before, now = set(lock.record.get("requirements", ())), set(digest.canonical_lines(inputs))
     changes = [f"{line} was added" for line in sorted(now - before)]
     changes += [f"{line} was removed" for line in sorted(before - now)]
-    locked = {**lock.target, "sm": ",".join(map(str, lock.target.get("sm", ())))}
+    locked = lock.target_options
     changes += [
         f"the target's {key} is now {value}"
         for key, value in meaning.items()

@@ -49,7 +49,7 @@ def stack_cuda(subjects: Iterable[Subject]) -> Dotted | None:
     """torch's CUDA release; without it, that of NVIDIA's runtime."""
     found = {subject.name: subject for subject in subjects}
     if (torch := found.get("torch")) and torch.version:
-        own = cuda.from_tag(f"cu{torch.facts.cuda}") if torch.facts else None
+        own = torch.facts.release if torch.facts else None
         if release := own or toolkit.labelled_release(torch.version):
             return release
     return max(_runtime_releases(found.values()), default=None)

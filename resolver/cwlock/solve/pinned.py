@@ -158,10 +158,10 @@ class PinReader:
         if not page.identify(file.filename):
             return subject._replace(doubt="its file is not named as a wheel is")
         file = file._replace(url=self._store.client.http.adopt(file.url))
-        scan = self._store.scan(file) if self._request.scan else self._store.known(file)
+        scan = self._request.whole_scan(file)
         if scan is None and self._store.listed_as_pure(file):
             return subject._replace(facts=Facts())
-        if scan is None or scan.facts.partial:
+        if scan is None:
             return subject._replace(doubt="--no-scan kept it from being read")
         reachable = not self._request.plan.is_switched_off(file.url)
         requires = self._store.metadata(file).requires if reachable else ()

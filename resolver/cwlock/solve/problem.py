@@ -9,8 +9,9 @@ from packaging.version import Version
 from cwlock.compat import stack
 from cwlock.compat.rules import Rules
 from cwlock.index.definitions import Plan
+from cwlock.index.page import File
 from cwlock.index.registry import Registry, Reliance
-from cwlock.index.store import Store
+from cwlock.index.store import Scan, Store
 from cwlock.inputs.model import Inputs
 from cwlock.lock.document import Entry, Lock
 from cwlock.solve.candidates import Shelf
@@ -45,6 +46,11 @@ class Request(NamedTuple):
     scan: bool = True
     nearest: bool = False
     previous: Lock | None = None
+
+    def whole_scan(self, file: File) -> Scan | None:
+        """None when the wheel is not known in full, and may not be scanned."""
+        scan = self.store.scan(file) if self.scan else self.store.known(file)
+        return scan if scan and not scan.facts.partial else None
 
 
 def _reliance(lock: Lock | None, target: Target) -> Reliance:

@@ -74,10 +74,8 @@ class Survey:
         )
         matching = [
             listed
-            for listed in self._lookup.releases(name, flavour)
-            if requirement.specifier.contains(listed.version)
-            and (not until or listed.release.uploaded <= until)
-            and listed.wheel(machine)
+            for listed in self._lookup.releases(name, flavour, until)
+            if requirement.specifier.contains(listed.version) and listed.wheel(machine)
         ]
         for listed in last_patches(matching):
             public = Version(listed.version.public)

@@ -61,6 +61,10 @@ def _named_gpus(options: Mapping[str, str]) -> tuple[list[int], bool]:
     return sms + [gpu.sm for gpu, _ in products], any(arm for _, arm in products)
 
 
+def names_gpu(options: Mapping[str, str]) -> bool:
+    return "sm" in options or "gpu" in options
+
+
 def meaning(options: Mapping[str, str]) -> dict[str, str]:
     """The options in one spelling, without looking at this machine."""
     result = {key: options[key] for key in ("python", "glibc") if key in options}
