@@ -8,7 +8,6 @@ from pathlib import Path
 
 from cwlock import data
 from cwlock.lock import document
-from cwlock.target.model import Target
 
 TARGETS = {
     "rtx-50": "--gpu rtx-5090 --cuda 12.8 --platform linux-x86_64",
@@ -24,14 +23,14 @@ def comment(text):
 def lines(lock, command):
     """Versions, hashes and findings. Download addresses are left out: they are the user's own."""
     yield comment(f"cwlock {command}")
-    yield comment(f"{Target.from_json(lock.target)}; indexes: {', '.join(lock.record['indexes'])}")
+    yield comment(f"{lock.target}; indexes: {', '.join(lock.record.indexes)}")
     yield "#"
     for finding in lock.findings:
         yield comment(f"{finding.severity}[{finding.code}] {finding.message}")
     for entry in lock.entries:
         remark = f"  # {entry.verdict}" if entry.verdict != "none" else ""
-        remark += f", built from source for {entry.build['arch']}" if entry.build else ""
-        yield f"{entry.name}=={entry.version} --hash=sha256:{entry.sha256}{remark}"
+        remark += f", built from source for {entry.build.arch}" if entry.build else ""
+        yield f"{entry.name}=={entry.version} --hash=sha256:{entry.artifact.sha256}{remark}"
 
 
 if __name__ == "__main__":

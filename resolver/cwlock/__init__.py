@@ -1,3 +1,3 @@
 """A lockfile resolver that reads the GPU code inside CUDA wheels."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

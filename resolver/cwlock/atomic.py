@@ -1,12 +1,16 @@
-"""Writing a file so that a reader sees the old content or the new, never a part."""
+"""Writing files so that a reader sees the old content or the new, never a part."""
 
 import contextlib
 import os
+import re
+from collections.abc import Iterator, Mapping
 
 from cwlock.errors import InputError
 
 
-def replace(path: str, content: bytes, *, durable: bool = False) -> None:
+@contextlib.contextmanager
+def _drafted(path: str, content: bytes, *, durable: bool) -> Iterator[None]:
+    """Writes beside the file, and moves that into place when the block ends well."""
     path = os.path.realpath(path)
     folder, name = os.path.split(path)
     os.makedirs(folder, exist_ok=True)
@@ -19,6 +23,7 @@ def replace(path: str, content: bytes, *, durable: bool = False) -> None:
                 os.fsync(file.fileno())
         with contextlib.suppress(FileNotFoundError):
             os.chmod(draft, os.stat(path).st_mode)
+        yield
         os.replace(draft, path)
     except BaseException:
         with contextlib.suppress(OSError):
@@ -26,12 +31,36 @@ def replace(path: str, content: bytes, *, durable: bool = False) -> None:
         raise
 
 
-def save(path: str, text: str) -> None:
-    """Replace one of the user's files."""
+def replace(path: str, content: bytes) -> None:
+    with _drafted(path, content, durable=False):
+        pass
+
+
+def is_stream(path: str) -> bool:
+    """A device, a pipe or one of this process's open files: written to, and never replaced."""
+    special = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
+    return special or bool(re.fullmatch(r"/dev/std(out|err)|/(dev|proc/self)/fd/\d+", path))
+
+
+def save(texts: Mapping[str, str]) -> None:
+    """Replace files of the user's. None is replaced until all are on the disk."""
+    path = ""
     try:
-        replace(path, text.encode(), durable=True)
+        with contextlib.ExitStack() as drafts:
+            for path, text in texts.items():
+                if is_stream(path):
+                    with open(path, "ab") as stream:
+                        stream.write(text.encode())
+                else:
+                    drafts.enter_context(_drafted(path, text.encode(), durable=True))
+    except UnicodeEncodeError as error:
+        line = error.object.split("\n")[error.object.count("\n", 0, error.start)]
+        raise InputError(
+            f"cannot write {path}: a name in it is not UTF-8 ({line.strip()[:200]})",
+            "rename that file or folder",
+        ) from error
     except OSError as error:
         raise InputError(
             f"cannot write {path}: {error.strerror}",
-            "free some space or choose another place; the old file is untouched",
+            "free some space or choose another place; nothing was replaced",
         ) from error

@@ -1,5 +1,7 @@
 """The failures that cwlock reports, each with its exit status."""
 
+from cwlock.logins import without_credentials
+
 
 class CwlockError(Exception):
     """A failure with a cause and a next step. The command line renders it in one place."""
@@ -7,9 +9,9 @@ class CwlockError(Exception):
     status = 2
 
     def __init__(self, message: str, hint: str = "") -> None:
-        super().__init__(message)
-        self.message = message
-        self.hint = hint
+        self.message = without_credentials(message)
+        self.hint = without_credentials(hint)
+        super().__init__(self.message)
 
 
 class InputError(CwlockError):

@@ -7,6 +7,11 @@ Severity = Literal["error", "warning", "note"]
 Verdict = Literal["native", "jit", "missing", "none", "unknown"]
 
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+CODES = """
+    no-solution search-limit no-kernel-image ptx-only ptx-too-new partial-kernels source-build
+    driver-too-old cuda-mismatch cpu-only torch-abi jit-toolchain file-clash missing-feature
+    glibc-too-old platform-mismatch held-back missing-extra rule-applied nightly index-skipped
+    unverified assumed-pypi differs stale-lock install-failed ignored-setting"""
 
 
 class Finding(NamedTuple):

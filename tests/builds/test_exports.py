@@ -6,11 +6,11 @@ import sys
 import tomllib
 
 import pytest
-from made_locks import PYTHON, builds, installed, run, stack, target, wheel_row, write_lock
 
 from cwlock.errors import InputError
 from cwlock.lock import export, export_docker, export_uv
 from cwlock.lock.export_mark import without_exported
+from support.locks import PYTHON, builds, installed, run, stack, target, wheel_row, write_lock
 from support.wheels import torch, wheel
 
 PROJECT = f"""\

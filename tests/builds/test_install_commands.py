@@ -1,7 +1,8 @@
 """`cwlock commands`, `sync` and `export`, as a user runs them."""
 
 import pytest
-from made_locks import (
+
+from support.locks import (
     EXT,
     HEADERS,
     PYTHON,
@@ -16,7 +17,6 @@ from made_locks import (
     wheel_row,
     write_lock,
 )
-
 from support.wheels import sdist, wheel
 
 needs_nvcc = pytest.mark.skipif(not nvcc_release(), reason="nvcc is not on PATH")

@@ -4,7 +4,11 @@ import os
 import shutil
 
 import pytest
-from made_locks import (
+
+from cwlock.compat import recipes
+from cwlock.errors import InputError
+from cwlock.lock import built, script
+from support.locks import (
     EXT,
     FILES,
     build_row,
@@ -19,10 +23,6 @@ from made_locks import (
     wheel_row,
     write_lock,
 )
-
-from cwlock.compat import recipes
-from cwlock.errors import InputError
-from cwlock.lock import built, script
 from support.wheels import wheel
 
 HOSTILE = "a b'c\"d$(touch pwned)`touch pwned`;\u2019;touch pwned;\u2019 [x] &"

@@ -9,7 +9,8 @@ import shutil
 import subprocess
 
 import pytest
-from made_locks import run, snapshot
+
+from support.locks import run, snapshot
 
 pytestmark = pytest.mark.heavy
 

@@ -1,12 +1,12 @@
 import pytest
 import tomlkit
-from made_locks import target
 from packaging.requirements import Requirement
 from packaging.version import Version
 
 from cwlock import data
 from cwlock.compat import recipes
 from cwlock.target import cuda, gpus
+from support.locks import target
 
 RECIPES = data.table("recipes")["recipe"]
 

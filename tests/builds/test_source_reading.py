@@ -5,11 +5,11 @@ import os
 import tarfile
 
 import pytest
-from made_locks import commit, git
 
 from cwlock.errors import FetchError, InputError, MalformedError, OfflineError
 from cwlock.index import sources
 from cwlock.index.sources import SourceInfo, checkout, read_sdist, read_tree, run_backend
+from support.locks import commit, git
 from support.wheels import sdist, wheel, zipped
 
 COMPUTED = "from setuptools import setup\nsetup(name='a', install_requires=compute())"

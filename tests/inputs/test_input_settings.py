@@ -114,7 +114,7 @@ def test_uv_variables_come_before_pips(tmp_path):
         PIP_EXTRA_INDEX_URL="https://f.example /wheels",
     ) == [
         ("default", "https://a.example"),
-        ("extra", "https://me:p%2Fw@b.example"),
+        ("extra", "https://b.example"),
         ("extra", "https://c.example?x=y"),
         ("find-links", "https://d.example"),
         ("extra", "https://f.example"),

@@ -5,9 +5,7 @@ import pytest
 
 from cwlock.errors import InputError
 from cwlock.inputs import text
-from cwlock.inputs.collect import collect
-from cwlock.inputs.model import Invocation
-from cwlock.inputs.settings import load
+from cwlock.logins import without_credentials
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
@@ -40,13 +38,9 @@ def test_missing_file(tmp_path):
         text.read_text(str(tmp_path / "r"), "r")
 
 
-def test_standard_input_serves_every_target(tmp_path, monkeypatch, request):
-    text._standard_input.cache_clear()
-    request.addfinalizer(text._standard_input.cache_clear)
+def test_standard_input_is_read_as_a_file_is(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("torch\r\n".encode("utf-16"))))
-    for _ in range(2):
-        (line,) = collect(Invocation(files=("-",)), load(tmp_path), str(tmp_path)).requirements
-        assert (line.text, line.origin) == ("torch", "standard input:1")
+    assert text.read_text("-") == "torch\n"
 
 
 @pytest.mark.parametrize(
@@ -65,10 +59,17 @@ def test_standard_input_serves_every_target(tmp_path, monkeypatch, request):
         ("https://${TOKEN}@a.example", None),
         ("https://me:${TOKEN}@a.example", None),
         ("x @ https://a.example/x.whl", None),
+        ("https://me:12/4@a.example/x", "https://a.example/x"),
+        ("https://to/ken@a.example/x", "https://a.example/x"),
+        ('https://me:p"w x@intranet/x', "https://intranet/x"),
+        ("https://me:pw@a.example/feed@Local/pypi", "https://a.example/feed@Local/pypi"),
+        ("https://a.example/me@corp.com/simple", None),
+        ("git+https://intranet/x.git@rel.next", None),
+        ("see https://a.example, or ask me@corp.com", None),
     ],
 )
 def test_without_credentials(given, expected):
-    assert text.without_credentials(given) == (expected or given)
+    assert without_credentials(given) == (expected or given)
 
 
 def test_expand(monkeypatch):

@@ -17,7 +17,17 @@ _ACCESS_DENIED = b"<Error><Code>AccessDenied</Code><Message>Access Denied</Messa
 _LOGIN = b"""<!DOCTYPE html><html><head><title>Sign in</title></head><body>
 <form method="post"><input name="user"><input type="password" name="password"></form>
 <a href="/forgot">Forgot your password?</a></body></html>"""
-FAULTS = ("stall", "stall-body", "cut", "drop", "redirect", "login", "wrong-bytes", "short")
+FAULTS = (
+    "stall",
+    "stall-body",
+    "cut",
+    "drop",
+    "redirect",
+    "login",
+    "wrong-bytes",
+    "short",
+    "unframed",
+)
 
 
 @dataclasses.dataclass
@@ -164,6 +174,7 @@ class Server:
         login        a sign-in page, as 200
         wrong-bytes  one byte changed (`at` its offset), or other `content`
         short        a complete reply that lacks the last byte
+        unframed     the body, or other `content`, with no Content-Length
 
         With `streams=True`, only requests that read a file to its end count.
         """
@@ -237,6 +248,8 @@ class Server:
             changed = bytearray(reply.body)
             changed[options.get("at", 10)] ^= 1
             reply.body = options.get("content", bytes(changed))
+        if kind == "unframed":
+            reply.body = options.get("content", reply.body)
         if kind == "short":
             reply.body = reply.body[:-1]
         if self.etag:
@@ -288,7 +301,8 @@ class _Handler(BaseHTTPRequestHandler):
             reply = server._reply(request, kind, options)
             request.status = reply.status
             self.send_response(reply.status)
-            for key, value in (reply.headers | {"Content-Length": len(reply.body)}).items():
+            length = {} if kind == "unframed" else {"Content-Length": len(reply.body)}
+            for key, value in (reply.headers | length).items():
                 self.send_header(key, str(value))
             self.end_headers()
             body = memoryview(b"" if self.command == "HEAD" else reply.body)
@@ -301,7 +315,7 @@ class _Handler(BaseHTTPRequestHandler):
         if kind in ("stall", "stall-body"):
             server.stalled.set()
             server._closed.wait()
-        if kind in ("stall", "stall-body", "cut", "drop") or server._closed.is_set():
+        if kind in ("stall", "stall-body", "cut", "drop", "unframed") or server._closed.is_set():
             self.close_connection = True
 
     do_HEAD = do_CONNECT = do_GET

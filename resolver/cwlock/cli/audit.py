@@ -14,6 +14,7 @@ from cwlock.index.definitions import implied_cuda
 from cwlock.inputs import settings
 from cwlock.inputs.pins import Pin, PinFile, read_pins
 from cwlock.lock import document, record
+from cwlock.lock.model import Lock
 from cwlock.solve import installed, pinned
 from cwlock.solve.audit import Audit, Subject, audit
 from cwlock.solve.mend import with_remedies
@@ -89,7 +90,7 @@ def run(args: argparse.Namespace) -> int:
     return _conclude(args, found.target, _rows(found), in_order(findings))
 
 
-def _own_lock(path: str | None) -> document.Lock | None:
+def _own_lock(path: str | None) -> Lock | None:
     if path and document.is_lock_name(os.path.basename(path)):
         with contextlib.suppress(document.NotOursError):
             return document.read(path)

@@ -31,12 +31,13 @@ def run(args: argparse.Namespace) -> int:
     if args.action == "dir" and not args.json:
         print(cache.folder)
         return 0
-    usage = {kind: _usage(cache.folders(kind)) for kind in kinds}
+    entries = {kind: cache.entries(kind) for kind in kinds}
+    usage = {kind: _usage(paths) for kind, paths in entries.items()}
     clearing = args.action in ("clear", "clean")
     if clearing:
         for kind in kinds:
-            for folder in cache.folders(kind):
-                _remove(folder)
+            for path in entries[kind]:
+                _remove(path)
     total = sum(size for _, size in usage.values())
     if args.json:
         rows = {kind: {"files": count, "bytes": size} for kind, (count, size) in usage.items()}
@@ -53,27 +54,25 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _usage(folders: list[str]) -> tuple[int, int]:
+def _usage(paths: list[str]) -> tuple[int, int]:
     """How many files, and how many bytes."""
+    files = [path for path in paths if not os.path.isdir(path)]
+    for path in paths:
+        files += [os.path.join(top, name) for top, _, names in os.walk(path) for name in names]
     sizes = []
-    for folder in folders:
-        for parent, _, names in os.walk(folder):
-            for name in names:
-                with contextlib.suppress(FileNotFoundError):
-                    sizes.append(os.lstat(os.path.join(parent, name)).st_size)
+    for file in files:
+        with contextlib.suppress(FileNotFoundError):
+            sizes.append(os.lstat(file).st_size)
     return len(sizes), sum(sizes)
 
 
-def _remove(folder: str) -> None:
-    # Another run may be adding and replacing entries meanwhile, so only a second failure counts.
-    shutil.rmtree(folder, ignore_errors=True)
+def _remove(path: str) -> None:
     try:
-        if os.path.isdir(folder) and not os.path.islink(folder):
-            shutil.rmtree(folder)
-        elif os.path.lexists(folder):
-            os.unlink(folder)
+        # Another run may be clearing or replacing it meanwhile.
+        with contextlib.suppress(FileNotFoundError):
+            (shutil.rmtree if os.path.isdir(path) else os.unlink)(path)
     except OSError as error:
         raise InputError(
-            f"cannot remove {folder}: {error.strerror}",
+            f"cannot remove {path}: {error.strerror}",
             "check its permissions, and that no other cwlock is running",
         ) from error

@@ -6,6 +6,7 @@ import os
 from cwlock.findings import Finding, fails
 from cwlock.inputs import settings
 from cwlock.lock import document, record
+from cwlock.lock.model import Lock
 
 EXAMPLES = """
   cwlock check                    every lock in this folder
@@ -51,20 +52,21 @@ def _check(path: str, here: settings.Settings, required: bool) -> list[Finding] 
         if isinstance(error, document.ForeignError) and not required:
             return None
         return [Finding("stale-lock", "error", None, error.message, error.hint)]
-    root = record.root_of(lock)
+    return stale(lock, here) or [f for f in lock.findings if f.severity == "warning"]
+
+
+def stale(lock: Lock, here: settings.Settings) -> list[Finding]:
+    root = lock.root
     if reason := record.staleness(lock, here if root == os.curdir else settings.load(root)):
-        return [
-            Finding(
-                "stale-lock", "error", None, f"{path} is stale: {reason}", _cure(lock, root, here)
-            )
-        ]
-    return [finding for finding in lock.findings if finding.severity == "warning"]
+        message = f"{lock.path} is stale: {reason}"
+        return [Finding("stale-lock", "error", None, message, _cure(lock, root, here))]
+    return []
 
 
-def _cure(lock: document.Lock, root: str, here: settings.Settings) -> str:
+def _cure(lock: Lock, root: str, here: settings.Settings) -> str:
     import shlex
 
-    name, path = record.origin_of(lock).name, os.path.relpath(lock.path, root)
+    name, path = lock.record.name, os.path.relpath(lock.path, root)
     if name and root == os.curdir and name not in here.targets:
         return f"delete {lock.path}"
     by_default = path == document.path_for(name) and (name or not here.targets)

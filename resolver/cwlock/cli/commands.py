@@ -4,7 +4,7 @@ import argparse
 import json
 import sys
 
-from cwlock.cli.locate import add_lock, lock_at
+from cwlock.cli.locate import add_lock, doubts, lock_at, logins_of
 from cwlock.lock import script
 
 EXAMPLES = """\
@@ -27,10 +27,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     lock = lock_at(args.lock, args.target)
     shell = args.shell or script.default_shell(lock)
-    text = script.render(lock, shell, args.venv)
+    findings = doubts(lock, args)
+    refused = bool(findings and args.strict)
+    text = "" if refused else script.render(lock, shell, args.venv, logins_of(lock))
     if args.json:
-        print(json.dumps({"lock": lock.path, "shell": shell, "script": text}))
+        rows = [finding._asdict() for finding in findings]
+        print(json.dumps({"lock": lock.path, "shell": shell, "script": text, "findings": rows}))
     else:
         # As bytes: Windows would give a script for sh line ends that sh cannot read.
         sys.stdout.buffer.write(text.encode())
-    return 0
+    return int(refused)

@@ -1,11 +1,17 @@
 """Which lock a command means."""
 
 import argparse
+import contextlib
 import os
 
+from cwlock.cli import check, terminal
 from cwlock.errors import InputError
+from cwlock.findings import Finding
+from cwlock.inputs import settings
+from cwlock.inputs.collect import collect
 from cwlock.lock import document
-from cwlock.lock.document import Lock
+from cwlock.lock.logins import Login, logins_for
+from cwlock.lock.model import Lock
 
 
 def add_lock(parser: argparse.ArgumentParser) -> None:
@@ -36,3 +42,25 @@ def lock_at(path: str | None, target_name: str | None) -> Lock:
             )
         name = present[0]
     return document.read(os.path.join(folder, name))
+
+
+def doubts(lock: Lock, args: argparse.Namespace) -> list[Finding]:
+    """Warns of a lock that `check` would not pass, before a command goes on to use it."""
+    try:
+        found = [
+            f._replace(severity="warning") for f in check.stale(lock, settings.load(os.curdir))
+        ]
+    except InputError as error:
+        message = f"{lock.path} cannot be checked against its inputs: {error.message}"
+        found = [Finding("stale-lock", "warning", None, message, error.hint)]
+    for finding in found if args.strict or not args.quiet else ():
+        terminal.complain("error" if args.strict else "warning", finding.message, finding.hint)
+    return found
+
+
+def logins_of(lock: Lock) -> list[Login]:
+    """A lock may have been copied without its inputs; `doubts` says so."""
+    inputs = None
+    with contextlib.suppress(InputError):
+        inputs = collect(lock.record.invocation, settings.load(lock.root), lock.root)
+    return logins_for(lock, inputs, os.environ)

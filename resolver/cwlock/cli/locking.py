@@ -2,7 +2,6 @@
 
 import argparse
 import os
-from collections.abc import Iterator
 
 from packaging.utils import canonicalize_name
 from packaging.version import Version
@@ -14,7 +13,7 @@ from cwlock.errors import InputError
 from cwlock.findings import Finding, fails
 from cwlock.index.definitions import Plan
 from cwlock.lock import document, write
-from cwlock.lock.document import Entry, Lock
+from cwlock.lock.model import Artifact, Entry, Lock
 from cwlock.solve.requirements import normalise
 from cwlock.solve.resolve import Job, resolve
 from cwlock.target.model import Target
@@ -28,7 +27,7 @@ def pins_of(lock: Lock | None) -> dict[str, Entry]:
         try:
             Version(entry.version)
             pins[canonicalize_name(entry.name, validate=True)] = (
-                entry if trusted else entry._replace(row={})
+                entry if trusted else entry._replace(artifact=Artifact(entry.artifact.kind))
             )
         except ValueError:
             continue
@@ -37,7 +36,7 @@ def pins_of(lock: Lock | None) -> dict[str, Entry]:
 
 def relock(
     args: argparse.Namespace, todo: list[Task]
-) -> Iterator[tuple[Task, Target, Lock | None, list[Finding], str]]:
+) -> list[tuple[Task, Target, Lock | None, list[Finding], str]]:
     """Locks that belong together are written together: one error leaves them all as they were."""
     upgrade = [normalise(name) for names in args.upgrade_package or () for name in names.split(",")]
     settled = [task.settled(args.upgrade) for task in todo]
@@ -62,18 +61,17 @@ def relock(
     locked |= {entry.name for task in todo if task.old for entry in task.old.entries}
     if not refused and (unknown := sorted(set(upgrade) - locked)):
         raise InputError(f"-P {unknown[0]}: no such package is locked", "check the name")
+    results, texts = [], {}
     for task, outcome in zip(todo, outcomes, strict=True):
         lock, state = None, "refused"
         if outcome.packages or not fails(outcome.findings, strict=False):
             content = write.document(outcome, task.record, os.path.dirname(task.path) or os.curdir)
             lock = document.from_document(task.path, content)
             if not refused:
-                same = (
-                    task.old
-                    and task.old.tool.get("seal") == lock.tool["seal"]
-                    and task.old.is_untouched
-                )
+                same = task.old and task.old.seal == lock.seal and task.old.is_untouched
                 state = "current" if same else "written"
             if state == "written":
-                atomic.save(task.path, write.text(content))
-        yield task, outcome.target, lock, outcome.findings, state
+                texts[task.path] = write.text(content)
+        results.append((task, outcome.target, lock, outcome.findings, state))
+    atomic.save(texts)
+    return results

@@ -3,6 +3,7 @@
 import argparse
 import gc
 import importlib
+import io
 import os
 import sys
 from typing import NoReturn
@@ -92,6 +93,8 @@ def main(arguments: list[str]) -> int:
 def run() -> NoReturn:
     # A run makes many small objects and few cycles, so collecting often only costs time.
     gc.set_threshold(200_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = main(sys.argv[1:])
         sys.stdout.flush()

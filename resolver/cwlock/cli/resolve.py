@@ -12,7 +12,7 @@ from cwlock.compat.toolkit import brings_compiler, is_nvidias
 from cwlock.findings import Finding, fails
 from cwlock.inputs import settings
 from cwlock.lock import changes
-from cwlock.lock.document import Entry, Lock
+from cwlock.lock.model import Entry, Lock
 from cwlock.target.model import Target
 
 EXAMPLES = """
@@ -78,7 +78,7 @@ def run(args: argparse.Namespace) -> int:
     moving = args.upgrade or args.upgrade_package
     if not moving and all(task.is_current(not args.no_scan) for task in todo):
         results = [
-            Result(task, Target.from_json(old.target), old, old.findings, "current")
+            Result(task, old.target, old, list(old.findings), "current")
             for task in todo
             if (old := task.old)
         ]
@@ -99,14 +99,26 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _rows(lock: Lock | None) -> list[Row]:
-    entries = lock.entries if lock else []
+    entries = lock.entries if lock else ()
     asked = lock.requested if lock and len(lock.requested) <= _ASKED_SHOWN else set()
 
     def is_shown(entry: Entry) -> bool:
         for_gpu = entry.verdict != "none" or entry.action == "build" or brings_compiler(entry.name)
         return entry.name in asked or (for_gpu and not is_nvidias(entry.name))
 
-    return [Row(*e[:6], str(e.build.get("arch", "")), is_shown(e)) for e in entries]
+    return [
+        Row(
+            e.name,
+            e.version,
+            e.verdict,
+            e.action,
+            e.source,
+            e.cuda,
+            e.build.arch if e.build else "",
+            is_shown(e),
+        )
+        for e in entries
+    ]
 
 
 def _changes(result: Result) -> list[str]:

@@ -9,11 +9,12 @@ import sys
 import tempfile
 
 from cwlock.cli import terminal
-from cwlock.cli.locate import add_lock, lock_at
+from cwlock.cli.locate import add_lock, doubts, lock_at, logins_of
 from cwlock.errors import InputError, MalformedError
 from cwlock.findings import Finding, fails, in_order
 from cwlock.lock import built, script
-from cwlock.lock.document import Lock
+from cwlock.lock.logins import variables_for
+from cwlock.lock.model import Lock
 from cwlock.lock.steps import steps_for
 from cwlock.uv import find_uv
 
@@ -35,6 +36,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--rebuild", action="store_true", help="compile the source builds again, from scratch"
     )
+    parser.add_argument(
+        "--exact", action="store_true", help="remove packages outside the lock from any environment"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -46,7 +50,9 @@ def run(args: argparse.Namespace) -> int:
             f"{lock.path} is for {steps.target.platform.name}, and this machine is not",
             "print its script with `cwlock commands`, and run that there",
         )
-    status, output = _install(lock, venv, args)
+    stale = doubts(lock, args)
+    refused = bool(stale and args.strict)
+    status, output = (0, "") if refused else _install(lock, venv, args)
     sys.stderr.write(output if status else "")
     if status == _NOT_READY:
         return status
@@ -54,13 +60,19 @@ def run(args: argparse.Namespace) -> int:
     results, findings = [], []
     if status:
         message = f"uv could not install {lock.path}; its reason is above"
-        findings.append(Finding("install-failed", "error", None, message, ""))
-    for build in () if status else steps.builds:
+        names = [name for login in logins_of(lock) for name in login.needs or login.variables]
+        hint = f"if it was refused a login, set {' and '.join(names)}" if names else ""
+        findings.append(Finding("install-failed", "error", None, message, hint))
+    for build in () if status or refused else steps.builds:
         try:
             results.append(built.check(build.entry, venv, steps.target))
         except OSError as error:
             raise MalformedError(f"cannot scan the build of {build.entry.name}: {error}") from error
     findings = in_order([*findings, *(f for result in results for f in result.findings)])
+    # The script has said these itself, unless it was told to be quiet.
+    differences = [] if status or refused else _differences(venv)
+    unsaid = findings + [f for f in differences if args.quiet and fails([f], args.strict)]
+    findings += [*stale, *differences]
 
     if args.json:
         fields = ("name", "version", "verdict", "images")
@@ -76,14 +88,31 @@ def run(args: argparse.Namespace) -> int:
         if results and not args.quiet:
             rows = [(r.name, r.version, r.verdict, " ".join(r.images)) for r in results]
             print(terminal.table(("Built", "Version", "Verdict", "Kernels"), rows), flush=True)
-        for finding in findings:
+        for finding in unsaid:
             terminal.complain(finding.severity, finding.message, finding.hint)
     return int(fails(findings, args.strict))
 
 
+def _differences(venv: str) -> list[Finding]:
+    """From the notes that the script leaves in the environment."""
+    with open(os.path.join(venv, ".cwlock", "installed.json"), encoding="utf-8") as file:
+        notes = json.load(file)
+    findings = []
+    for name, version in notes["differing"].items():
+        message = f"{name} stays at {version}, since another installer owns it"
+        findings.append(Finding("differs", "warning", name, message, "use another environment"))
+    for name in notes["extra"]:
+        message = f"{name} is installed, and not in the lock"
+        findings.append(Finding("differs", "note", name, message, "--exact removes it"))
+    return findings
+
+
 def _install(lock: Lock, venv: str, args: argparse.Namespace) -> tuple[int, str]:
     """Runs the script. Under --quiet its output is returned, and not shown."""
-    env = {**os.environ, "UV": find_uv()}
+    logins = logins_of(lock)
+    env = {**os.environ, **variables_for(logins, os.environ), "UV": find_uv(), "VIRTUAL_ENV": venv}
+    if args.exact:
+        env["CWLOCK_EXACT"] = "1"
     if args.rebuild:
         env["CWLOCK_REBUILD"] = "1"
     if args.verbose:
@@ -95,7 +124,7 @@ def _install(lock: Lock, venv: str, args: argparse.Namespace) -> tuple[int, str]
         command = [shutil.which("pwsh") or "powershell", "-NoProfile", "-ExecutionPolicy", "Bypass"]
         # Without a BOM, Windows PowerShell reads the ANSI code page.
         command, name, encoding = [*command, "-File"], "install.ps1", "utf-8-sig"
-    text = script.render(lock, shell, venv)
+    text = script.render(lock, shell, None, logins)
     try:
         with tempfile.TemporaryDirectory(prefix="cwlock-") as folder:
             with open(path := os.path.join(folder, name), "w", encoding=encoding) as file:

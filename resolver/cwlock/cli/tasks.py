@@ -4,7 +4,7 @@ import argparse
 import os
 import re
 import sys
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
@@ -17,8 +17,7 @@ from cwlock.inputs.model import Inputs, Invocation
 from cwlock.inputs.settings import Settings
 from cwlock.inputs.text import read_text
 from cwlock.lock import document, record
-from cwlock.lock.document import Lock
-from cwlock.lock.record import Origin
+from cwlock.lock.model import Lock, Record
 from cwlock.target import cuda, request
 
 
@@ -27,10 +26,9 @@ class Task(NamedTuple):
 
     path: str
     old: Lock | None
-    origin: Origin
     inputs: Inputs
     options: dict[str, str]
-    record: dict[str, Any]
+    record: Record
 
     def is_current(self, scan: bool) -> bool:
         """A local file can change under its name, and a skipped index may be back."""
@@ -38,9 +36,9 @@ class Task(NamedTuple):
         return bool(
             old
             and old.record == self.record
-            and old.tool.get("version") == __version__
-            and not old.tool.get("skipped-indexes")
-            and not any("path" in entry.file or "directory" in entry.row for entry in old.entries)
+            and old.written_by == __version__
+            and not old.skipped_indexes
+            and not any(entry.artifact.path for entry in old.entries)
             and not (scan and any(entry.verdict == "unknown" for entry in old.entries))
             and old.is_untouched
         )
@@ -53,7 +51,8 @@ class Task(NamedTuple):
         if self.old:
             before = self.old.target_options
             kept = ["glibc"]
-            if _python_fits(before["python"], self.inputs.requires_python):
+            pinned = record.pinned_python(os.curdir)
+            if not pinned and _python_fits(before["python"], self.inputs.requires_python):
                 kept.append("python")
             if given.get("sm") == before["sm"]:
                 same_driver = given.get("driver", before["driver"]) == before["driver"]
@@ -70,10 +69,17 @@ def tasks(args: argparse.Namespace, settings: Settings) -> list[Task]:
         names = [""] if one_off else list(settings.targets) or [""]
     if args.output and len(names) > 1:
         raise InputError("-o names one lock, and there are several targets", "give one --target")
-    return [_task(args, settings, name, typed) for name in names]
+    invocation = _invocation(args)
+    return [_task(args, settings, name, typed, invocation) for name in names]
 
 
-def _task(args: argparse.Namespace, settings: Settings, name: str, typed: dict[str, str]) -> Task:
+def _task(
+    args: argparse.Namespace,
+    settings: Settings,
+    name: str,
+    typed: dict[str, str],
+    invocation: Invocation,
+) -> Task:
     path = args.output or document.path_for(name)
     if not document.is_lock_name(os.path.basename(path)):
         raise InputError(
@@ -81,7 +87,7 @@ def _task(args: argparse.Namespace, settings: Settings, name: str, typed: dict[s
             "call it pylock.toml, or pylock.NAME.toml with no further dot",
         )
     old = _existing(path, args.force)
-    before = record.origin_of(old) if old and not args.reset else Origin()
+    before = old.record if old and not args.reset else Record()
     if name and name not in settings.targets:
         if not (typed or old):
             known = ", ".join(settings.targets) or "none"
@@ -93,26 +99,30 @@ def _task(args: argparse.Namespace, settings: Settings, name: str, typed: dict[s
     elif args.output and not name and before.name in settings.targets:
         name = before.name
     configured = record.configured(settings, name)
-    chosen = record.layered(record.layered(before.typed, configured), typed)
+    earlier = record.still_typed(before, configured)
+    if "gpu" in typed:
+        earlier.pop("platform", None)
+    typed = record.layered(earlier, typed)
+    chosen = record.layered(configured, typed)
     if typed.get("gpu") == "auto" or not request.names_gpu(chosen):
         # Written down as found, so that a machine without this GPU can check and relock.
         found = request.settle(chosen)
         typed = {key: value for key, value in typed.items() if key != "gpu"}
         typed |= {key: found[key] for key in ("sm", "driver", "platform")}
-        chosen = record.layered(chosen, typed)
-    spelled = request.meaning(record.layered(before.typed, typed))
-    if "gpu" in typed and "platform" not in typed:
-        spelled = {k: v for k, v in spelled.items() if k != "platform"} | request.meaning(typed)
-        chosen = record.layered(record.layered(spelled, configured), typed)
-    origin = Origin(
-        record.continued(before.invocation, _invocation(args)),
-        spelled,
-        name,
-        os.path.relpath(os.curdir, os.path.dirname(path) or os.curdir).replace(os.sep, "/"),
+    spelled = request.meaning(typed)
+    if "platform" in configured and "platform" not in typed:
+        spelled.pop("platform", None)
+    chosen = record.layered(configured, spelled)
+    made = Record(
+        invocation=record.continued(before.invocation, invocation),
+        typed=spelled,
+        configured=configured if spelled else {},
+        name=name,
+        root=os.path.relpath(os.curdir, os.path.dirname(path) or os.curdir).replace(os.sep, "/"),
     )
-    inputs = collect(origin.invocation, settings, os.curdir)
-    written = record.to_record(origin, inputs, chosen, settings)
-    return Task(path, old, origin, inputs, chosen, {**written, "indexes": enabled_names(inputs)[0]})
+    inputs = collect(made.invocation, settings, os.curdir)
+    made = made._replace(indexes=tuple(enabled_names(inputs)[0]))
+    return Task(path, old, inputs, chosen, record.completed(made, inputs, chosen, settings))
 
 
 def _existing(path: str, force: bool) -> Lock | None:
@@ -135,7 +145,9 @@ def _invocation(args: argparse.Namespace) -> Invocation:
         return os.path.relpath(value) if os.path.isabs(value) and os.path.exists(value) else value
 
     sources = options.source_options(args)
+    is_piped = "-" in (*(args.requirement or ()), *(args.constraint or ()))
     return sources._replace(
+        piped=tuple(read_text("-").split("\n")) if is_piped else (),
         requirements=tuple(map(relative, args.requirements)),
         files=tuple(map(relative, args.requirement or ())),
         stack=args.stack or "",
@@ -185,8 +197,8 @@ def _python_fits(version: str, requires_python: str) -> bool:
 def _python(given: str | None, inputs: Inputs) -> str:
     """The one named, else .python-version's, else this one's, else the project's oldest."""
     choices = [given] if given else [f"3.{minor}" for minor in (sys.version_info[1], *range(9, 30))]
-    if not given and os.path.isfile(".python-version"):
-        choices[:0] = re.findall(r"\b3\.\d+", read_text(".python-version"))[:1]
+    if not given and (pinned := record.pinned_python(os.curdir)):
+        choices.insert(0, pinned)
     for version in choices:
         if _python_fits(version, inputs.requires_python):
             return version

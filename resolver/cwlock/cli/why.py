@@ -15,14 +15,13 @@ from cwlock.errors import InputError
 from cwlock.inputs import settings
 from cwlock.inputs.collect import collect
 from cwlock.lock import record
-from cwlock.lock.document import Entry, Lock
+from cwlock.lock.model import Entry, Lock
 from cwlock.solve.choices import passed_over
 from cwlock.solve.problem import Problem
 from cwlock.solve.requirements import normalise
 from cwlock.solve.solver import GaveUp, Impossible
 from cwlock.solve.verify import verify
 from cwlock.solve.window import Solution
-from cwlock.target.model import Target
 
 EXAMPLES = """
   cwlock why torch
@@ -43,20 +42,21 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(
             f"{name} is not in {lock.path}", "`cwlock resolve --verbose` lists what is"
         )
-    root = record.root_of(lock)
+    root = lock.root
     project = settings.load(root)
     if reason := record.staleness(lock, project):
         raise InputError(f"{lock.path} is stale: {reason}", "run `cwlock resolve` first")
-    invocation = record.continued(record.origin_of(lock).invocation, options.source_options(args))
+    invocation = record.continued(lock.record.invocation, options.source_options(args))
     with session.opened(args, collect(invocation, project, root), root) as base:
-        problem = Problem(base._replace(pins=pins_of(lock)), Target.from_json(lock.target))
+        problem = Problem(base._replace(pins=pins_of(lock)), lock.target)
         solution = _replayed(problem, entry)
         needs = verify(solution, problem.graph)[name]
         newer = _newer(problem, solution, name)
+    file = entry.artifact
     answer = {
         "name": name,
         "version": entry.version,
-        "file": entry.file.get("name") or entry.file.get("url", entry.file.get("path")),
+        "file": file.name or file.url or file.path if file.sha256 else None,
         "index": entry.source,
         "verdict": entry.verdict,
         "action": entry.action,
@@ -127,7 +127,7 @@ def _show(answer: dict[str, Any], entry: Entry) -> None:
 
     print(terminal.paint(terminal.printable(f"{entry.name} {entry.version}"), "heading"))
     say(f"{str(answer['file'] or 'its source').rpartition('/')[2]}, from {entry.source}")
-    kernels = entry.row["tool"]["cwlock"].get("kernels")
+    kernels = entry.kernels
     say(
         f"verdict {entry.verdict}"
         + f", CUDA {entry.cuda}" * bool(entry.cuda)

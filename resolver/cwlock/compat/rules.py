@@ -16,6 +16,7 @@ from cwlock.findings import SEVERITIES, Severity
 from cwlock.inputs.settings import check_keys
 from cwlock.target import gpus
 from cwlock.target.model import Target
+from cwlock.target.platforms import parse_platform
 
 _KEYS = (
     *("id", "package", "versions", "sms", "lacks", "platforms", "without"),
@@ -72,6 +73,11 @@ class Rule(NamedTuple):
         )
 
 
+def _listed(row: Mapping[str, Any], key: str) -> list[str]:
+    value = row.get(key, [])
+    return list(map(str, value if isinstance(value, list) else [value]))
+
+
 def _parse(row: Mapping[str, Any]) -> Iterator[Rule]:
     check_keys(dict(row), _KEYS, f"the rule {row.get('id', '')!r}")
     if row.get("severity", "error") not in SEVERITIES:
@@ -89,9 +95,9 @@ def _parse(row: Mapping[str, Any]) -> Iterator[Rule]:
                 canonicalize_name(package) if re.fullmatch(r"[\w.-]+", package) else package
             ),
             versions=versions,
-            sms=frozenset(map(int, row.get("sms", ()))),
+            sms=frozenset(sm for text in _listed(row, "sms") for sm in gpus.parse_sms(text)),
             lacks=row.get("lacks", ""),
-            platforms=tuple(row.get("platforms", ())),
+            platforms=tuple(parse_platform(text).name for text in _listed(row, "platforms")),
             without=re.compile(row.get("without", "")).pattern,
             forbid=bool(row.get("forbid")),
             constrains=Requirement(constraint) if constraint else None,

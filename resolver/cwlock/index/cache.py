@@ -10,8 +10,8 @@ from typing import Any
 
 from cwlock import atomic
 
-# Raise it when the shape of any stored value changes.
-_LAYOUT = f"v1-{marshal.version}"
+# Raise it when stored values change their shape, or can no longer be trusted.
+_LAYOUT = f"v2-{marshal.version}"
 KINDS = {
     "pages": "index pages",
     "files": "metadata and hashes",
@@ -19,8 +19,8 @@ KINDS = {
     "git": "git checkouts",
     "builds": "source builds",
 }
-# A layout of any release, the digest of a git remote, or a build's name, key and toolkit.
-_OURS = re.compile(r"v\d+-\d+|[0-9a-f]{24}|.+-[0-9a-f]{16}-[\w.]*")
+# What a killed run leaves of an entry.
+_DRAFT = r"\.[0-9a-f]{40}\.[0-9a-f]{12}\.tmp"
 
 
 def default_folder() -> str:
@@ -40,19 +40,32 @@ class Cache:
         name = hashlib.sha256(key.encode("utf-8", "replace")).hexdigest()[:40]
         return os.path.join(self.folder, kind, _LAYOUT, name)
 
-    def folders(self, kind: str) -> list[str]:
-        """Only those that cwlock made: CWLOCK_CACHE_DIR may name a folder with other uses."""
+    def entries(self, kind: str) -> list[str]:
+        """The files and folders that cwlock made: CWLOCK_CACHE_DIR may have other uses.
+
+        A name is not proof enough, so each must also hold what cwlock puts there.
+        """
         parent = os.path.join(self.folder, kind)
-        names = os.listdir(parent) if os.path.isdir(parent) else []
-        return [os.path.join(parent, name) for name in sorted(names) if _OURS.fullmatch(name)]
+        if kind == "git":
+            return [home for home in _named(parent, "[0-9a-f]{24}") if _is_git_home(home)]
+        if kind == "builds":
+            caches = _named(parent, r".+-[0-9a-f]{16}-(none|[\d.]+)")
+            return [path for path in caches if _is_uv_cache(path)]
+        return [
+            path
+            for layout in _named(parent, r"v\d+-\d+")
+            for path in _named(layout, f"[0-9a-f]{{40}}|{_DRAFT}")
+            if _content(path) is not None or path.endswith(".tmp")
+        ]
 
     def get(self, kind: str, key: str) -> Any:
-        with contextlib.suppress(OSError, ValueError, EOFError, TypeError):
-            with open(self._path(kind, key), "rb") as file:
-                checksum, content = file.read(4), file.read()
-            if checksum == zlib.crc32(content).to_bytes(4):
-                return marshal.loads(content)
+        with contextlib.suppress(ValueError, EOFError, TypeError):
+            return marshal.loads(_content(self._path(kind, key)) or b"")
         return None
+
+    def drop(self, kind: str, key: str) -> None:
+        with contextlib.suppress(OSError):
+            os.unlink(self._path(kind, key))
 
     def put(self, kind: str, key: str, value: Any) -> None:
         """`value` is made of plain built-in types."""
@@ -61,3 +74,28 @@ class Cache:
             atomic.replace(self._path(kind, key), zlib.crc32(content).to_bytes(4) + content)
         except OSError as error:
             self.write_failure = error.strerror or str(error)
+
+
+def _content(path: str) -> bytes | None:
+    """That of an entry whose checksum holds."""
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        checksum, content = file.read(4), file.read()
+        if content and checksum == zlib.crc32(content).to_bytes(4):
+            return content
+    return None
+
+
+def _named(folder: str, pattern: str) -> list[str]:
+    names = sorted(os.listdir(folder)) if os.path.isdir(folder) else []
+    paths = (os.path.join(folder, name) for name in names if re.fullmatch(pattern, name))
+    return [path for path in paths if not os.path.islink(path)]
+
+
+def _is_git_home(folder: str) -> bool:
+    return bool(_named(folder, r"[0-9a-f]{24}\.rev") and _named(folder, "[0-9a-f]{40}"))
+
+
+def _is_uv_cache(folder: str) -> bool:
+    return os.path.isdir(folder) and (
+        not os.listdir(folder) or bool(_named(folder, "CACHEDIR.TAG"))
+    )

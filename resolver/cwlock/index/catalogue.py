@@ -82,4 +82,4 @@ class Catalogue:
     def save(self, path: str) -> None:
         lines = [f"plain {project}" for project in self.plain]
         lines += [f"wheel {name} {sha256} {facts}" for sha256, (name, facts) in self.wheels.items()]
-        atomic.save(path, "\n".join([HEADER, *sorted(lines), ""]))
+        atomic.save({path: "\n".join([HEADER, *sorted(lines), ""])})

@@ -10,7 +10,7 @@ from cwlock.errors import FetchError, InputError
 from cwlock.index import page as pages
 from cwlock.index.activity import Activity
 from cwlock.index.cache import Cache, default_folder
-from cwlock.index.http import CONNECTIONS, Http, read_body, refusal
+from cwlock.index.http import CONNECTIONS, Http, TransientError, is_framed, read_body, refusal
 from cwlock.index.page import File, Listing, Page
 from cwlock.index.remote import file_url, local_path
 from cwlock.index.workers import Workers
@@ -97,7 +97,10 @@ class Client:
             body = read_body(reply, MAX_PAGE)
         self.activity.add("pages")
         self.activity.add("page bytes", len(body))
-        listing = pages.parse(str(reply.url), headers.get("content-type", ""), body)
+        content_type = headers.get("content-type", "")
+        if "json" not in content_type and pages.is_cut(body, is_framed(reply)):
+            raise TransientError(f"{url} ended before the end of the page")
+        listing = pages.parse(str(reply.url), content_type, body)
         files = [
             f._replace(url=self.http.adopt(f.url)) if "@" in f.url else f for f in listing.files
         ]

@@ -9,10 +9,12 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from cwlock.errors import MalformedError
+from cwlock.logins import without_credentials
 
 # What PEP 517 front ends assume of a project with no [build-system].
 _DEFAULT_BUILD_REQUIRES = ("setuptools>=40.8.0",)
 _UNKNOWN = object()
+MAX_FILE = 8 << 20
 
 Reader = Callable[[str], str | None]
 
@@ -46,8 +48,14 @@ class Claim(NamedTuple):
     requires_python: str = ""
 
 
-def describe(read: Reader, egg_info: str, has_cuda: bool, label: str) -> SourceInfo:
-    """`read` gives a file's text by its path in the tree; `egg_info` is that folder, if any."""
+def decoded(content: bytes) -> str:
+    return content.decode("utf-8-sig", "replace").replace("\r\n", "\n")
+
+
+def describe(read: Reader, label: str, *, egg_info: str | None) -> SourceInfo:
+    """`read` gives a file's text by its path in the tree. `egg_info` is that folder of an sdist,
+    or empty. It is None for a working tree, whose metadata is left from some earlier build.
+    """
     script, config = read("setup.py"), read("setup.cfg")
     try:
         pyproject = tomllib.loads(read("pyproject.toml") or "")
@@ -62,6 +70,8 @@ def describe(read: Reader, egg_info: str, has_cuda: bool, label: str) -> SourceI
             Claim(requires=_from_egg_info(read(f"{egg_info}/requires.txt")) if egg_info else None),
             setup,
         ]
+        if egg_info is None:
+            claims = [*claims[1:], Claim(claims[0].name, claims[0].version)]
         build = _lines(pyproject.get("build-system", {}).get("requires", _DEFAULT_BUILD_REQUIRES))
     except (AttributeError, TypeError, ValueError, RecursionError, configparser.Error) as error:
         raise MalformedError(f"{label} has build files that cannot be read: {error}") from error
@@ -74,7 +84,7 @@ def describe(read: Reader, egg_info: str, has_cuda: bool, label: str) -> SourceI
         requires=next((claim.requires for claim in claims if claim.requires is not None), None),
         requires_python=next((c.requires_python for c in claims if c.requires_python), ""),
         build_requires=tuple(dict.fromkeys(build)),
-        has_cuda=has_cuda,
+        has_cuda=False,
         uses_torch=bool(imports_torch or any(re.match(r"(?i)torch(?![\w.-])", r) for r in build)),
     )
 
@@ -87,7 +97,7 @@ def from_metadata(text: str, *, complete: bool) -> Claim:
     if not text:
         return Claim()
     message = email.parser.HeaderParser().parsestr(text)
-    requires = tuple(" ".join(str(line).split()) for line in message.get_all("Requires-Dist", ()))
+    requires = _lines(" ".join(str(line).split()) for line in message.get_all("Requires-Dist", ()))
     dynamic = "requires-dist" in (str(field).lower() for field in message.get_all("Dynamic", ()))
     modern = message.get("Metadata-Version") not in (None, "1.0", "1.1", "1.2", "2.0", "2.1")
     return Claim(
@@ -248,4 +258,5 @@ def _is_text(value: Any) -> bool:
 
 def _lines(value: str | Iterable[str]) -> tuple[str, ...]:
     lines = (value if isinstance(value, str) else "\n".join(value)).splitlines()
-    return tuple(filter(None, (re.sub(r"(^|\s)#.*", "", line).strip() for line in lines)))
+    bare = (re.sub(r"(^|\s)#.*", "", without_credentials(line)).strip() for line in lines)
+    return tuple(filter(None, bare))

@@ -8,7 +8,7 @@ from urllib.parse import urljoin, urlsplit
 
 from packaging.utils import canonicalize_name
 
-from cwlock import data
+from cwlock import data, logins
 from cwlock.errors import InputError
 from cwlock.index.client import Client
 from cwlock.index.remote import file_url
@@ -135,12 +135,10 @@ class Plan:
         for request in inputs.options.nightly:
             self._ask_for_nightly(canonicalize_name(re.split("[=@]", request)[0]))
         own = [
-            _from_row(name, row, self._address(row["url"]))
+            _from_row(name, row, self._address(row["url"], name))
             for name, row in inputs.definitions.items()
         ]
-        stated = [ambient.with_credentials(setting, os.environ) for setting in inputs.indexes]
-        settings = [*stated, *ambient.index_settings(root, os.environ)]
-        for setting in settings:
+        for setting in (*inputs.indexes, *ambient.index_settings(root, os.environ)):
             own += self._own(setting)
         defaults = [index for index in own if index.role == "default"][:1]
         if PYPI not in self.names:
@@ -157,12 +155,12 @@ class Plan:
         hosts = {name: _site(_built_in(name)["url"]) for name in data.table("indexes")["index"]}
         return _site(url) in set(hosts.values()) - {hosts.get(name) for name in self.names}
 
-    def _address(self, url: str) -> str:
-        url = text.expand(url)
+    def _address(self, url: str, name: str = "") -> str:
+        url = text.expand(logins.with_login(url, name, os.environ))
         if not re.match(r"(https?|file):", url):
             if not os.path.exists(path := os.path.join(self._root, url)):
                 raise InputError(
-                    f"{text.without_credentials(url)} is neither an http(s) URL nor a folder",
+                    f"{url} is neither an http(s) URL nor a folder",
                     "correct the index's address",
                 )
             return file_url(path)
@@ -190,7 +188,7 @@ class Plan:
         )
 
     def _own(self, setting: IndexSetting) -> Iterator[Index]:
-        url = self._address(setting.url)
+        url = self._address(setting.url, setting.name)
         name = setting.name or _short_name(url)
         if setting.kind == "find-links":
             yield Index(name, url, "flat")

@@ -142,9 +142,8 @@ def _git(remote: _Remote, repository: str, *arguments: str) -> str:
     if done.returncode:
         lines = done.stderr.decode(errors="replace").strip().splitlines() or ["git failed"]
         cause = next((line for line in lines if line.startswith("fatal: ")), lines[-1])
-        cause = re.sub(r"://[^/\s]*@", "://", cause.removeprefix("fatal: "))
         raise FetchError(
-            f"cannot fetch {remote.revision} from {remote.url}: {cause}",
+            f"cannot fetch {remote.revision} from {remote.url}: {cause.removeprefix('fatal: ')}",
             "check the URL, the revision and your git credentials",
         )
     return done.stdout.decode().strip()

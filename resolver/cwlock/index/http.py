@@ -7,9 +7,9 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, TypeVar
-from urllib.parse import unquote, urljoin, urlsplit
+from urllib.parse import urljoin, urlsplit
 
-from cwlock import __version__
+from cwlock import __version__, logins
 from cwlock.errors import FetchError, InputError, OfflineError
 from cwlock.index.activity import Activity
 
@@ -64,21 +64,25 @@ class Http:
 
     def adopt(self, url: str) -> str:
         """Remember the credentials in a URL, and give the URL without them."""
+        parts = logins.split(url)
+        if not parts or parts.scheme.lower() not in ("http", "https"):
+            return url
         try:
-            parts = urlsplit(url)
-            if parts.scheme not in ("http", "https") or "@" not in parts.netloc:
-                return url
-            login = f"{unquote(parts.username or '')}:{unquote(parts.password or '')}"
-            self._logins[_origin(url)] = login
+            origin = _origin(parts.public)
         except ValueError:
+            # What stands where the port should be may be half a password.
             raise InputError("an index or file URL has a bad host or port", "correct it") from None
-        return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
+        if parts.userinfo:
+            self._logins[origin] = ":".join(parts.login)
+        return parts.public
 
     def _authorization(self, url: str) -> dict[str, str]:
         origin = _origin(url)
         if origin not in self._logins:
-            self._logins[origin] = _netrc_login(origin[1])
-        login = self._logins[origin].encode()
+            names = logins.variables(logins.name_for(urlsplit(url).netloc))
+            named = [os.environ.get(name, "") for name in names]
+            self._logins[origin] = ":".join(named) if any(named) else _netrc_login(origin[1])
+        login = self._logins[origin].encode(errors="surrogateescape")
         return {"Authorization": f"Basic {base64.b64encode(login).decode()}"} if login else {}
 
     def _connect(self) -> "httpx.Client":
@@ -165,10 +169,16 @@ class Http:
 def refusal(url: str, status: int) -> FetchError:
     hint = "check the address, or try again later"
     if status in (401, 403):
-        hint = "give credentials in ~/.netrc or in the index's URL"
+        names = " and ".join(logins.variables(logins.name_for(urlsplit(url).netloc)))
+        hint = f"give a login in ~/.netrc, in the index's URL, or in {names}"
     elif status == 407:
         hint = "give credentials in the proxy's URL"
     return FetchError(f"{url} answered with HTTP {status}", hint)
+
+
+def is_framed(reply: "httpx.Response") -> bool:
+    """Whether a cut would show. Otherwise the body just ends when the connection does."""
+    return "content-length" in reply.headers or "transfer-encoding" in reply.headers
 
 
 def read_body(reply: "httpx.Response", limit: int) -> bytes:

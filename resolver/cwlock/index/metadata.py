@@ -7,6 +7,7 @@ from packaging.utils import canonicalize_name
 
 from cwlock.binary.archive import Archive
 from cwlock.errors import MalformedError
+from cwlock.logins import without_credentials
 
 MAX_METADATA = 16 << 20
 
@@ -31,7 +32,7 @@ def parse(content: bytes) -> Metadata:
     return Metadata(
         canonicalize_name(fields["name"][0]),
         fields["version"][0],
-        tuple(fields.get("requires-dist", ())),
+        tuple(map(without_credentials, fields.get("requires-dist", ()))),
         fields.get("requires-python", [""])[0],
         tuple(map(canonicalize_name, fields.get("provides-extra", ()))),
     )

@@ -165,6 +165,17 @@ def digest(project: str, listing: Listing) -> Page:
     return Page(listing.url, tuple(releases), native, listing.commits)
 
 
+def is_cut(body: bytes, framed: bool) -> bool:
+    """Whether an HTML page stops short. End tags are optional, so they are asked only of a reply
+    that is not `framed`, where nothing else shows a cut.
+    """
+    text = body.lower()
+    if text.rfind(b"<") > text.rfind(b">"):
+        return True
+    opened = next((tag for tag in (b"html", b"body") if b"<" + tag in text), b"a")
+    return not framed and text.rfind(b"</" + opened) <= text.rfind(b"<" + opened)
+
+
 def parse(url: str, content_type: str, body: bytes) -> Listing:
     try:
         listing = _from_json(url, body) if "json" in content_type else _from_html(url, body)

@@ -5,7 +5,7 @@ import re
 import tempfile
 from collections.abc import Generator
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from cwlock.binary.archive import Blob
 from cwlock.binary.local import FileBlob
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 MAX_FILE = 16 << 30
 
 # A small wheel's directory and METADATA both lie within this much of its end.
-_TAIL = 48 << 10
+TAIL = 48 << 10
 _READ_AHEAD = 64 << 10
 _CHUNK = 1 << 20
 _MAX_RESUMES = 50
@@ -28,9 +28,9 @@ def local_path(url: str) -> str:
     """The path in a file: URL; empty for any other."""
     if not url.startswith("file:"):
         return ""
-    from urllib.request import url2pathname
-
-    return url2pathname(urlsplit(url).path)
+    # A name that is not UTF-8 must come back as it went in, which url2pathname does not do.
+    path = unquote(urlsplit(url).path, errors="surrogateescape")
+    return os.path.normpath(path.removeprefix("/")) if os.name == "nt" else path
 
 
 def file_url(path: str) -> str:
@@ -73,7 +73,7 @@ def _content_range(reply: "httpx.Response") -> tuple[int, int]:
 
 def _open(http: Http, url: str, size: int | None) -> Blob:
     # Not every server takes a range counted from the end, so an unknown size is asked for first.
-    headers = _range(max(size - _TAIL, 0), "") if size else _range(0, _TAIL - 1)
+    headers = _range(max(size - TAIL, 0), "") if size else _range(0, TAIL - 1)
     with http.get(url, headers) as reply:
         # 416 says that the file is shorter than stated, and by how much.
         if reply.status_code == 206 or (

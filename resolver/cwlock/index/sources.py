@@ -16,8 +16,9 @@ from collections.abc import Callable, Iterator
 from typing import IO, cast
 
 from cwlock.errors import InputError, MalformedError
-from cwlock.index.declared import SourceInfo, describe, from_metadata
+from cwlock.index.declared import MAX_FILE, SourceInfo, decoded, describe, from_metadata
 from cwlock.index.git import Checkout, checkout
+from cwlock.index.tree import read_tree
 from cwlock.inputs.requirement import normalise
 from cwlock.uv import find_uv
 
@@ -26,7 +27,6 @@ __all__ = ["Checkout", "SourceInfo", "checkout", "read_sdist", "read_tree", "run
 # The largest real sdists unpack to about 1 GB in 50,000 files.
 MAX_MEMBERS = 500_000
 MAX_UNPACKED = 8 << 30
-MAX_FILE = 8 << 20
 MAX_KEPT = 64 << 20
 
 _BUILD_FILE = re.compile(
@@ -82,7 +82,7 @@ def read_sdist(file: IO[bytes], filename: str) -> SourceInfo:
                 kept += size
                 if size > MAX_FILE or kept > MAX_KEPT:
                     raise ValueError(f"its build files are too large ({path} is {size:,} bytes)")
-                texts[path] = _decode(content())
+                texts[path] = decoded(content())
     except _DAMAGE as error:
         raise MalformedError(f"{filename} is not a readable sdist: {error}") from error
     if not texts:
@@ -90,32 +90,7 @@ def read_sdist(file: IO[bytes], filename: str) -> SourceInfo:
     eggs = sorted({path.rpartition("/")[0] for path in texts if ".egg-info/" in path}, key=len)
     own = normalise(from_metadata(texts.get("PKG-INFO", ""), complete=False).name)
     egg = next((path for path in eggs if normalise(path.split("/")[-1][:-9]) == own), "")
-    return describe(texts.get, egg, has_cuda, filename)
-
-
-def read_tree(folder: str) -> SourceInfo:
-    """An egg-info in a working tree is left over from some earlier build, and is not read."""
-    root = os.path.realpath(folder)
-
-    def read(path: str) -> str | None:
-        full = os.path.realpath(os.path.join(root, path))
-        if not full.startswith(root + os.sep) or not os.path.isfile(full):
-            return None
-        try:
-            with open(full, "rb") as file:
-                content = file.read(MAX_FILE + 1)
-        except OSError as error:
-            raise InputError(f"cannot read {full}: {error.strerror}") from error
-        if len(content) > MAX_FILE:
-            raise MalformedError(f"{full} is larger than {MAX_FILE >> 20} MB")
-        return _decode(content)
-
-    if read("pyproject.toml") is None and read("setup.py") is None:
-        raise InputError(
-            f"{folder} is not a Python project: it has no pyproject.toml or setup.py",
-            "check the path, or name the project's folder with #subdirectory=",
-        )
-    return describe(read, "", _holds_cuda(root), str(folder))
+    return describe(texts.get, filename, egg_info=egg)._replace(has_cuda=has_cuda)
 
 
 def run_backend(path: str) -> SourceInfo:
@@ -181,16 +156,6 @@ def _members(file: IO[bytes]) -> Iterator[tuple[str, int, Callable[[], bytes] | 
             vars(archive)["members"].clear()
 
 
-def _holds_cuda(root: str) -> bool:
-    for _, folders, files in os.walk(root):
-        if "pyvenv.cfg" in files or "conda-meta" in folders:
-            folders.clear()
-        elif any(name.endswith(".cu") for name in files):
-            return True
-        folders[:] = [name for name in folders if not name.startswith(".")]
-    return False
-
-
 def _unpack(path: str, folder: str) -> str:
     try:
         with open(path, "rb") as file:
@@ -200,10 +165,27 @@ def _unpack(path: str, folder: str) -> str:
                 zipped.extractall(folder)
         else:
             with tarfile.open(path) as archive:
-                archive.extractall(folder, filter="data")
+                # Python 3.11.2 has no filters, so the members are chosen here for every version.
+                vars(archive)["extraction_filter"] = lambda member, _: member
+                archive.extractall(folder, _harmless(archive, folder), numeric_owner=True)
     except _DAMAGE as error:
         raise MalformedError(f"cannot unpack {os.path.basename(path)}: {error}") from error
     return next((entry.path for entry in os.scandir(folder) if entry.is_dir()), folder)
+
+
+def _harmless(archive: tarfile.TarFile, folder: str) -> Iterator[tarfile.TarInfo]:
+    """Files, folders and links that stay inside `folder`. Each is judged after those before it."""
+    root = os.path.join(os.path.realpath(folder), "")
+    for member in archive:
+        place = os.path.join(root, member.name)
+        start = os.path.dirname(place) if member.issym() else root
+        places = [place, os.path.join(start, member.linkname)] if member.linkname else [place]
+        inside = all(os.path.join(os.path.realpath(p), "").startswith(root) for p in places)
+        if member.isdev() or not inside:
+            raise ValueError(f"{member.name} is a device, or leads out of the archive")
+        member.mode = member.mode & 0o755 | (0o700 if member.isdir() else 0o600)
+        member.uid = member.gid = -1
+        yield member
 
 
 def _call(hook: str, folder: str, needs: list[str], out: str, label: str) -> str:
@@ -212,14 +194,10 @@ def _call(hook: str, folder: str, needs: list[str], out: str, label: str) -> str
     command += ["python", "-c", _HOOK, hook, out]
     done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
     if done.returncode:
-        last = "\n".join(_decode(done.stderr).strip().splitlines()[-6:])
+        last = "\n".join(decoded(done.stderr).strip().splitlines()[-6:])
         raise InputError(
             f"the build backend of {label} failed:\n{last}",
             "build a wheel of it yourself, and offer that with --find-links",
         )
     with open(os.path.join(out, f"{hook}.json"), encoding="utf-8") as file:
         return file.read()
-
-
-def _decode(content: bytes) -> str:
-    return content.decode("utf-8-sig", "replace").replace("\r\n", "\n")

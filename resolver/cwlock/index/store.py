@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import os
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from packaging.utils import canonicalize_name
@@ -19,10 +19,10 @@ from cwlock.errors import FetchError, InputError, MalformedError
 from cwlock.index import metadata as metadata_format
 from cwlock.index.catalogue import Catalogue
 from cwlock.index.client import Client
-from cwlock.index.http import read_body
+from cwlock.index.http import is_framed, read_body
 from cwlock.index.metadata import MAX_METADATA, Metadata
 from cwlock.index.page import File
-from cwlock.index.remote import local_path, open_blob
+from cwlock.index.remote import TAIL, local_path, open_blob
 
 if TYPE_CHECKING:
     from cwlock.index.sources import SourceInfo
@@ -65,12 +65,19 @@ class Store:
         try:
             yield self._blob(file)
         except MalformedError as error:
+            self._forget(file)
             message = f"{file.filename} cannot be read: {error.message}"
             if local_path(file.url):
                 raise MalformedError(message, "fetch or build the file again") from error
             raise FetchError(
                 message, "if the index's copy is damaged, exclude that version with !="
             ) from error
+
+    def _forget(self, file: File) -> None:
+        """Whatever was read from parts of a file that proves damaged may be wrong as well."""
+        for what in ("metadata", "native", "built-with") if file.sha256 else ():
+            self.client.cache.drop("files", f"{what} {file.sha256}")
+        self.client.cache.drop("facts", f"{FACTS_FORMAT} {file.sha256}")
 
     def _key(self, file: File) -> str:
         """A file without a hash can be replaced under its name. Its last CRCs show that."""
@@ -111,6 +118,9 @@ class Store:
                 with contextlib.suppress(MalformedError):
                     return metadata_format.parse(content)
         with self._reading(file) as blob:
+            if blob.size <= TAIL or (isinstance(blob, FileBlob) and not local_path(file.url)):
+                # All of it has come already, so its hash costs no request.
+                self._verify(file, _digest(blob.stream()))
             # While a pure wheel is open, its listing spares a second request for `scan`.
             project = canonicalize_name(file.filename.partition("-")[0])
             wants_listing = (
@@ -126,7 +136,8 @@ class Store:
     def _sidecar(self, file: File) -> bytes:
         url, mark, query = file.url.partition("?")
         with self.client.http.get(f"{url}.metadata{mark}{query}", {}) as reply:
-            return read_body(reply, MAX_METADATA) if reply.status_code == 200 else b""
+            usable = reply.status_code == 200 and (file.sidecar != "yes" or is_framed(reply))
+            return read_body(reply, MAX_METADATA) if usable else b""
 
     def built_with(self, file: File) -> str:
         """`Facts.cuda`, without reading the whole wheel."""
@@ -175,15 +186,26 @@ class Store:
             self._reading(file) as blob,
             self.client.activity.scanning(file.filename, blob.size) as advance,
         ):
-            facts, sha256 = wheel.scan(Archive(blob), stop, advance)
-        self._verify(file, sha256)
+            archive = Archive(blob)
+            facts, sha256 = wheel.scan(archive, stop, advance)
+            self._verify(file, sha256)
+            if sha256 and not file.sidecar:
+                self._confirm_metadata(file, archive)
         result = Scan(facts, sha256 or file.sha256)
         key = f"{FACTS_FORMAT} {self._key(file)}"
         self.client.cache.put("facts", key, (facts.to_json(), result.sha256))
         return result
 
+    def _confirm_metadata(self, file: File, archive: Archive) -> None:
+        """Metadata comes from a part of the file, which may have been another file then."""
+        earlier = self.client.cache.get("files", f"metadata {file.sha256}")
+        if earlier and Metadata(*earlier) != metadata_format.from_wheel(archive):
+            self._forget(file)
+            raise FetchError(f"{file.filename} changed since its metadata was read", "try again")
+
     def _verify(self, file: File, sha256: str) -> None:
         if file.sha256 and sha256 and sha256 != file.sha256:
+            self._forget(file)
             kind = InputError if local_path(file.url) else FetchError
             raise kind(
                 f"{file.filename} has the sha256 hash {sha256}, not the stated {file.sha256}",
@@ -229,3 +251,10 @@ class Store:
                 raise InputError(message, "free some space, or point TMPDIR elsewhere") from error
 
         return sources.SourceInfo(*self._remembered(f"source-{run_setup}", file, read))
+
+
+def _digest(chunks: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest()

@@ -26,20 +26,7 @@ def index_settings(root: str, environ: Environ) -> list[IndexSetting]:
             kept.setdefault(("default", ""), index)
         elif is_url(index.url) and not index.url.startswith("file:"):
             kept.setdefault((index.kind, index.url.rstrip("/")), index)
-    return [with_credentials(index, environ) for index in kept.values()]
-
-
-def with_credentials(index: IndexSetting, environ: Environ) -> IndexSetting:
-    """The index, with UV_INDEX_<NAME>_USERNAME and _PASSWORD put into its URL."""
-    prefix = "UV_INDEX_" + re.sub(r"[^A-Z0-9]", "_", index.name.upper())
-    login = [environ.get(f"{prefix}_{part}", "") for part in ("USERNAME", "PASSWORD")]
-    match = re.fullmatch(r"(https?://)(?:[^/]*@)?(.*)", index.url)
-    if not (index.name and any(login) and match):
-        return index
-    from urllib.parse import quote
-
-    userinfo = ":".join(quote(part, safe="") for part in login)
-    return index._replace(url=f"{match[1]}{userinfo}@{match[2]}")
+    return list(kept.values())
 
 
 def _uv_variables(environ: Environ) -> Iterator[IndexSetting]:

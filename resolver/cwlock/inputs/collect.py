@@ -21,7 +21,7 @@ _PACKAGE_LISTS = ("build", "no_build", "run_setup")
 
 
 def collect(invocation: Invocation, settings: Settings, root: str) -> Inputs:
-    found = Gathered(root)
+    found = Gathered(root, "\n".join(invocation.piped))
     found.metadata = {name: list(rows) for name, rows in settings.metadata.items()}
     options = _merged(invocation, settings)
     if not (options.requirements or options.files or options.stack):

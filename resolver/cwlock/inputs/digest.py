@@ -10,7 +10,7 @@ from cwlock.errors import InputError
 from cwlock.inputs import requirement
 from cwlock.inputs.model import IndexSetting, Inputs, Invocation, Line
 from cwlock.inputs.requirement import Parts, normalise
-from cwlock.inputs.text import without_credentials
+from cwlock.logins import without_credentials
 
 _MARKER_TOKEN = re.compile(r""""[^"]*"|'[^']*'|[\w.]+|[<>=!~]+|\S""")
 
@@ -30,7 +30,7 @@ def digest(inputs: Inputs, target_meaning: Mapping[str, str]) -> str:
                 if line.hashes
             }
         ),
-        "local-projects": {path: _texts(needs) for path, needs in inputs.local_projects},
+        "local-projects": {path: canonical_texts(needs) for path, needs in inputs.local_projects},
         "requires-python": _specifier(inputs.requires_python),
         "build": _names(options.build),
         "no-build": _names(options.no_build),
@@ -46,7 +46,8 @@ def digest(inputs: Inputs, target_meaning: Mapping[str, str]) -> str:
         "rules": sorted(set(map(_plain, inputs.rules))),
         "metadata": {
             name: sorted(
-                _plain({**row, "requires-dist": _texts(row["requires-dist"])}) for row in rows
+                _plain({**row, "requires-dist": canonical_texts(row["requires-dist"])})
+                for row in rows
             )
             for name, rows in inputs.metadata.items()
         },
@@ -65,7 +66,7 @@ def _lines(lines: Iterable[Line]) -> list[str]:
     return sorted(set(map(_line, lines)))
 
 
-def _texts(texts: Iterable[str]) -> list[str]:
+def canonical_texts(texts: Iterable[str]) -> list[str]:
     return _lines(Line("", text, "") for text in texts)
 
 
@@ -82,6 +83,13 @@ def _line(line: Line) -> str:
     ).removeprefix("@ ")
     text = f"-e {text}" if line.editable else text
     return f"{text} (from {line.index})" if line.index else text
+
+
+def from_canonical(line: str) -> Parts:
+    """The parts of one of `canonical_lines`, without its -e and its index."""
+    text = re.sub(r"^-e | \(from [^()]*\)$", "", line)
+    bare = " @ " not in text and not re.fullmatch(r"\w[\w-]*([\[<>=!~].*| ; .*)?", text)
+    return requirement.split(f"@ {text}" if bare else text)
 
 
 def _names(names: Iterable[str]) -> list[str]:

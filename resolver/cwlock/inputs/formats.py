@@ -4,10 +4,11 @@ import os
 import re
 from collections.abc import Collection
 
-from cwlock.inputs import pip_file
+from cwlock.inputs import pip_file, requirement
 from cwlock.inputs.gathered import Gathered
 from cwlock.inputs.table import Table
 from cwlock.inputs.text import error_at, label
+from cwlock.logins import without_credentials
 
 _UNREAD = {
     "Pipfile": "write it out with `pipenv requirements`",
@@ -21,6 +22,10 @@ _TOML = r"(?m)^(\[\[?(project|tool|build-system|dependency-groups|package)s?[\].
 
 def is_toml(path: str, text: str) -> bool:
     return path.endswith(".toml") or bool(re.search(_TOML, text))
+
+
+def _is_conda(path: str, text: str) -> bool:
+    return path.endswith((".yml", ".yaml")) or "\ndependencies:" in "\n" + text
 
 
 def is_lock(document: Table) -> bool:
@@ -45,9 +50,28 @@ def read(
             hint = "judge it with `cwlock audit`, or resolve the file that it was made from"
             raise error_at(label(path), "this is a lock, not a list of requirements", hint)
         pyproject.read(found, path, document, extras, groups)
-    elif path.endswith((".yml", ".yaml")) or "\ndependencies:" in "\n" + text:
+    elif _is_conda(path, text):
         from cwlock.inputs import conda
 
         conda.read(found, path, text)
     else:
         pip_file.Reader(found).read(path, text)
+
+
+def to_record(text: str, root: str) -> tuple[str, ...]:
+    """Piped text as a lock may keep it: without comments, logins or paths of this machine."""
+    lines = text.rstrip().split("\n")
+    if not (is_toml("", text) or _is_conda("", text)):
+        # `pip freeze` names an editable folder in the comment above it.
+        lines = [
+            line
+            for _, wanted, comment in pip_file.logical_lines(text)
+            for line in ([comment, wanted] if comment.startswith("# Editable") else [wanted])
+        ]
+
+    def relative(match: re.Match[str]) -> str:
+        path = requirement.local_path(match[0])
+        return f"./{requirement.relative(path, root)}" if os.path.exists(path) else match[0]
+
+    absolute = r"""(?<![^\s="'])(?:file://)?/[^\s"';#\[]+"""
+    return tuple(re.sub(absolute, relative, without_credentials(line)) for line in lines)

@@ -6,14 +6,16 @@ from typing import Any
 from cwlock.inputs import requirement
 from cwlock.inputs.model import IndexSetting, Line
 from cwlock.inputs.table import Table
-from cwlock.inputs.text import label, read_text, without_credentials
+from cwlock.inputs.text import label, read_text
+from cwlock.logins import escaped, without_credentials
 
 
 class Gathered:
     """Every reader adds to one of these. Paths are relative to `root`."""
 
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, piped: str = "") -> None:
         self.root = root
+        self._piped = piped
         self.requirements: list[Line] = []
         self.constraints: list[Line] = []
         self.overrides: list[Line] = []
@@ -34,7 +36,7 @@ class Gathered:
         self.conda: list[Line] = []
 
     def read(self, path: str) -> str:
-        return read_text(path if path == "-" else os.path.join(self.root, path), label(path))
+        return self._piped if path == "-" else read_text(os.path.join(self.root, path), label(path))
 
     def notice(self, origin: str, message: str) -> None:
         self.notices.append(without_credentials(f"{origin}: {message}"))
@@ -51,4 +53,4 @@ class Gathered:
         if not requirement.is_url(index.url):
             path = requirement.relative(requirement.local_path(index.url), self.root, base)
             index = index._replace(url=path)
-        self.indexes.append(index)
+        self.indexes.append(index._replace(url=escaped(index.url)))

@@ -1,6 +1,9 @@
 """What the user asked for. Requirements stay text here; `solve` parses them."""
 
+from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
+
+from cwlock.findings import CODES, Finding
 
 
 class Line(NamedTuple):
@@ -35,7 +38,10 @@ class IndexSetting(NamedTuple):
 
 
 class Invocation(NamedTuple):
-    """What was typed, as the lock records it. Paths are relative to the project's folder."""
+    """What was typed, as the lock records it. Paths are relative to the project's folder.
+
+    `piped` holds the lines of standard input, which is the file named `-`.
+    """
 
     requirements: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
@@ -54,6 +60,7 @@ class Invocation(NamedTuple):
     index_url: str = ""
     extra_index_urls: tuple[str, ...] = ()
     find_links: tuple[str, ...] = ()
+    piped: tuple[str, ...] = ()
 
 
 class Accepted(NamedTuple):
@@ -91,6 +98,18 @@ class Inputs(NamedTuple):
     notices: tuple[str, ...]
     described: str
     local_projects: tuple[tuple[str, tuple[str, ...]], ...] = ()
+
+    def idle_acceptances(self) -> Iterator[Finding]:
+        """A warning for each accepted code that no finding has."""
+        from cwlock.inputs.table import suggestion
+
+        codes = {*CODES.split(), *(str(rule["code"]) for rule in self.rules if "code" in rule)}
+        for row in self.accepted:
+            if row.code not in codes:
+                message = f"the settings accept {row.code!r}, which is no finding's code"
+                yield Finding(
+                    "ignored-setting", "warning", None, message, suggestion(row.code, codes)
+                )
 
     def reason_to_accept(self, code: str, package: str | None) -> str:
         """Why the project lives with such a finding; empty if it does not."""

@@ -8,7 +8,8 @@ from cwlock.inputs import requirement
 from cwlock.inputs.gathered import Gathered
 from cwlock.inputs.model import IndexSetting, Line
 from cwlock.inputs.table import suggestion
-from cwlock.inputs.text import error_at, label, quoted, without_credentials
+from cwlock.inputs.text import error_at, label, quoted
+from cwlock.logins import without_credentials
 
 MAX_DEPTH = 50
 
@@ -71,6 +72,9 @@ def _options(text: str, origin: str) -> Iterator[tuple[str, str]]:
     """Not shlex, which would eat the backslashes of a Windows path."""
     words = iter(re.findall(r"""(?:"[^"]*"|'[^']*'|\S)+""", text))
     for word in words:
+        if "@" in word and "://" in text and not word.startswith("-"):
+            # The word may be the end of a password, so it is not quoted.
+            raise error_at(origin, "a URL has a space in it", "write the space as %20")
         if word[:2] in _SHORT:
             option, value = _SHORT[word[:2]], word[2:].removeprefix("=")
         else:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from cwlock.inputs.model import Line
 from cwlock.inputs.text import error_at, quoted
+from cwlock.logins import escaped
 
 NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"
 ARCHIVES = (".whl", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".zip")
@@ -112,7 +113,7 @@ def unquote(text: str) -> str:
         return text
     from urllib import parse
 
-    return parse.unquote(text)
+    return parse.unquote(text, errors="surrogateescape")
 
 
 def filename_of(url: str) -> str:
@@ -147,7 +148,7 @@ def in_subdirectory(url: str, subdirectory: str) -> str:
 
 def parse(text: str, origin: str, root: str, base: str = "", editable: bool = False) -> Line:
     """Read one requirement. A relative path in it starts from `base`, under `root`."""
-    text = text.strip()
+    text = re.sub(r"[\w+]+://.*", lambda url: escaped(url[0]), text.strip())
     parts = split(text)
     if re.match(r"git@[\w.-]+:", text):
         raise error_at(origin, f"{quoted(text)} is not a URL", f"write {git_url(text)}")
@@ -190,8 +191,8 @@ def _hint(text: str, parts: Parts) -> str:
 
 def located(parts: Parts, origin: str, root: str, base: str = "", editable: bool = False) -> Line:
     """The line for a requirement whose `url` is a URL or a path."""
-    place = re.sub(r"^(file:/*\$\{PROJECT_ROOT\}|\{root:uri\})", "file:.", parts.url)
-    # A password may hold a bare #, so the fragment is told by its keys.
+    place = re.sub(r"^(file:/*\$\{PROJECT_ROOT\}|\{root:uri\})", "file:.", escaped(parts.url))
+    # A path may hold a bare #, so the fragment is told by its keys.
     place, *fragment = re.split(r"#(?=(?:egg|subdirectory|sha\d+|md5)=)", place, maxsplit=1)
     fields = dict(field.partition("=")[::2] for field in re.split("[&#]", "".join(fragment)))
     egg = split(fields.pop("egg", ""))

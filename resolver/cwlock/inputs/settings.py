@@ -15,7 +15,7 @@ __all__ = ["TARGET_KEYS", "Settings", "add_metadata", "check_keys", "load"]
 
 # The same as target.request.KEYS, which is too slow to import here.
 TARGET_KEYS = ("cuda", "sm", "gpu", "driver", "platform", "glibc", "python")
-_OPTION_KEYS = {field.replace("_", "-"): field for field in Invocation._fields}
+_OPTION_KEYS = {field.replace("_", "-"): field for field in Invocation._fields if field != "piped"}
 _KEYS = (*TARGET_KEYS, *_OPTION_KEYS, "targets", "constraints", "catalogues", "bind")
 _KEYS += ("index", "rule", "metadata", "dependency-metadata", "accept")
 _INDEX_KEYS = ("url", "projects", "explicit", "beside-pypi", "nightly", "absent")

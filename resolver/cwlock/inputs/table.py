@@ -2,11 +2,13 @@
 
 import tomllib
 from collections.abc import Collection, Iterable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 from cwlock.errors import InputError
 from cwlock.inputs.text import error_at, quoted
 from cwlock.lock.export_mark import without_exported
+
+_Word = TypeVar("_Word", bound=str)
 
 
 def suggestion(word: str, choices: Collection[str]) -> str:
@@ -86,6 +88,31 @@ class Table:
         if not all(isinstance(value, str) for value in values):
             raise self.wrong(key, "a list of strings", f'{key} = ["..."]')
         return tuple(value.strip() for value in values)
+
+    def number(self, key: str) -> int | None:
+        value = self.data.get(key)
+        if value is not None and type(value) is not int:
+            raise self.wrong(key, "a whole number", f"{key} = 1")
+        return value
+
+    def numbers(self, key: str) -> tuple[int, ...]:
+        if any(type(value) is not int for value in self.items(key)):
+            raise self.wrong(key, "a list of whole numbers", f"{key} = [1, 2]")
+        return tuple(self.items(key))
+
+    def choice(self, key: str, choices: Collection[_Word], default: _Word | None = None) -> _Word:
+        value = self.text(key) or default or self.required(key)
+        if (found := next((choice for choice in choices if choice == value), None)) is None:
+            message = f"{quoted(value)} is not one of its values"
+            raise error_at(self.where(key), message, suggestion(value, choices))
+        return found
+
+    def mapping(self, key: str) -> dict[str, str]:
+        """A table of strings."""
+        table = self.table(key)
+        for name in table:
+            table.text(name)
+        return dict(table.data)
 
     def one_or_more(self, key: str) -> tuple[str, ...]:
         return (self.text(key),) if isinstance(self.data.get(key), str) else self.texts(key)

@@ -1,18 +1,13 @@
-"""Bytes to text, and the secrets in URLs."""
+"""Reading the user's files as text, and quoting them in errors."""
 
 import codecs
-import functools
 import os
-import re
 import sys
 
+from cwlock import logins
 from cwlock.errors import InputError
 
 MAX_BYTES = 64 << 20
-
-# The second branch takes a password with a bare / or ? in it, but not a port.
-_USERINFO = re.compile(r"""(ssh)?://([^/?\s"]*|[\w.%-]+:(?!\d+[/?]|[$/\\])[^\s@"]*)@""")
-_VARIABLE = r"\$\{(\w+)\}"
 
 
 def label(path: str) -> str:
@@ -20,18 +15,12 @@ def label(path: str) -> str:
     return "standard input" if path == "-" else path
 
 
-@functools.cache
-def _standard_input() -> bytes:
-    """Kept, because each target reads the inputs again."""
-    return sys.stdin.buffer.read(MAX_BYTES + 1) if sys.stdin else b""
-
-
 def read_text(path: str, shown: str = "") -> str:
     """A file's text, with plain line ends. Errors call the file `shown`, if that is given."""
-    shown = without_credentials(shown or label(path))
+    shown = shown or label(path)
     try:
         if path == "-":
-            data = _standard_input()
+            data = sys.stdin.buffer.read(MAX_BYTES + 1) if sys.stdin else b""
         else:
             with open(path, "rb") as file:
                 data = file.read(MAX_BYTES + 1)
@@ -51,38 +40,23 @@ def read_text(path: str, shown: str = "") -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def without_credentials(text: str) -> str:
-    """Strip `user:password@` from every URL. An ssh user and a `${VARIABLE}` are no secrets."""
-
-    def replace(match: re.Match[str]) -> str:
-        user, colon, password = match[2].partition(":")
-        if (match[1] and not colon) or re.fullmatch(_VARIABLE, password or user):
-            return match[0]
-        return f"ssh://{user}@" if match[1] else "://"
-
-    return _USERINFO.sub(replace, text) if "@" in text else text
-
-
 def expand(url: str) -> str:
     """Fill in each `${VARIABLE}` from the environment."""
-
-    def value(match: re.Match[str]) -> str:
-        if match[1] not in os.environ:
-            raise InputError(
-                f"{without_credentials(url)} needs the variable {match[1]}, which is not set",
-                f"export {match[1]}, and run again",
-            )
-        return os.environ[match[1]]
-
-    return re.sub(_VARIABLE, value, url)
+    try:
+        return logins.filled(url, os.environ)
+    except KeyError as error:
+        raise InputError(
+            f"{url} needs the variable {error.args[0]}, which is not set",
+            f"export {error.args[0]}, and run again",
+        ) from None
 
 
 def error_at(origin: str, message: str, hint: str = "") -> InputError:
-    """An error that names its place, and is safe to print whatever input it quotes."""
-    return InputError(without_credentials(f"{origin}: {message}"), without_credentials(hint))
+    """An error that names its place."""
+    return InputError(f"{origin}: {message}", hint)
 
 
 def quoted(text: str) -> str:
     """Input, fit for a message. Credentials go first: a shortened URL would hide them."""
-    text = without_credentials(text)
+    text = logins.without_credentials(text)
     return repr(text if len(text) <= 100 else text[:97] + "...")

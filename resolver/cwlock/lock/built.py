@@ -10,7 +10,7 @@ from packaging.version import InvalidVersion, Version
 from cwlock.binary.local import scan_files
 from cwlock.compat.kernels import judge
 from cwlock.findings import Finding
-from cwlock.lock.document import Entry
+from cwlock.lock.model import Entry
 from cwlock.target import gpus
 from cwlock.target.model import Target
 
@@ -52,7 +52,7 @@ def check(entry: Entry, venv: str, target: Target) -> Built:
     if verdict not in accepted.get(entry.verdict, ("native",)):
         holds = f"only {', '.join(images)}" if images else "no GPU code at all"
         message = f"the build of {name} has no machine code for {gpus.label(target.sms)}"
-        settings = ", ".join(entry.build["env"])
+        settings = ", ".join(entry.build.env if entry.build else ())
         hint = f"its build may have ignored {settings}; {_RETRY}"
         findings.append(
             Finding("no-kernel-image", "error", name, f"{message}: it holds {holds}", hint)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from cwlock.lock.document import Entry, Lock
+from cwlock.lock.model import Entry, Lock
 
 
 def between(old: Lock, new: Lock) -> list[str]:
@@ -27,8 +27,7 @@ def between(old: Lock, new: Lock) -> list[str]:
 
 
 def _sms(entry: Entry) -> set[int]:
-    kernels = str(entry.row["tool"]["cwlock"].get("kernels", ""))
-    return {int(sm) for sm in re.findall(r"sm_(\d+)", kernels)}
+    return {int(sm) for sm in re.findall(r"sm_(\d+)", entry.kernels)}
 
 
 def _details(was: Entry, now: Entry) -> Iterator[str]:
@@ -36,15 +35,19 @@ def _details(was: Entry, now: Entry) -> Iterator[str]:
         yield f"{was.verdict} -> {now.verdict}"
     if was.action != now.action:
         yield f"now a {now.action}"
-    elif was.build.get("arch") != now.build.get("arch"):
-        yield f"built for {now.build.get('arch')}"
+    elif was.build and now.build and was.build.arch != now.build.arch:
+        yield f"built for {now.build.arch}"
     else:
         for verb, sms in (("loses", _sms(was) - _sms(now)), ("gains", _sms(now) - _sms(was))):
             if sms:
                 yield f"{verb} {' '.join(f'sm_{sm}' for sm in sorted(sms))}"
     if was.source != now.source:
         yield f"now from {now.source}"
-    elif was.version == now.version and was.action == now.action and was.sha256 != now.sha256:
+    elif (
+        was.version == now.version
+        and was.action == now.action
+        and was.artifact.sha256 != now.artifact.sha256
+    ):
         yield "another file"
     if was.cuda != now.cuda and was.cuda and now.cuda:
         yield f"CUDA {was.cuda} -> {now.cuda}"

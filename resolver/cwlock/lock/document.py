@@ -3,15 +3,21 @@
 import hashlib
 import json
 import os
-import re
 import tomllib
-from typing import Any, NamedTuple
+from typing import Any, get_args
 
 from cwlock.errors import InputError
-from cwlock.findings import Finding
+from cwlock.findings import SEVERITIES, Finding
+from cwlock.inputs.digest import invocation_from_json
+from cwlock.inputs.table import Table
+from cwlock.inputs.text import read_text
+from cwlock.lock.model import Artifact, ArtifactKind, BuildPlan, Entry, Lock, Record
+from cwlock.target import request
 from cwlock.target.model import Target
 
 FORMAT = 1
+
+_ARTIFACT_KINDS: tuple[ArtifactKind, ...] = get_args(ArtifactKind)
 
 
 class NotOursError(InputError):
@@ -20,71 +26,6 @@ class NotOursError(InputError):
 
 class ForeignError(NotOursError):
     """Another tool wrote it."""
-
-
-class Entry(NamedTuple):
-    """A package in a lock. `row` is its whole PEP 751 table.
-
-    `source` is the name of the index that served it, or "url", "git" or "path". `build` is the
-    plan of a source build that has a dependency group of its own, and otherwise empty.
-    """
-
-    name: str
-    version: str
-    verdict: str
-    action: str
-    source: str
-    cuda: str
-    needs: list[str]
-    build: dict[str, Any]
-    row: dict[str, Any]
-
-    @property
-    def file(self) -> dict[str, Any]:
-        """The table of its wheel, sdist or archive; empty for git and for a folder."""
-        wheels = self.row.get("wheels") or [self.row.get("sdist") or self.row.get("archive", {})]
-        return dict(wheels[0])
-
-    @property
-    def sha256(self) -> str:
-        return str(self.file.get("hashes", {}).get("sha256", ""))
-
-    @property
-    def group(self) -> str:
-        return f"build-{self.name}"
-
-
-class Lock(NamedTuple):
-    """`target` is as `Target.to_json` gives it. `environment` names variables for run time."""
-
-    path: str
-    document: dict[str, Any]
-    entries: list[Entry]
-    target: dict[str, Any]
-    findings: list[Finding]
-    environment: dict[str, str]
-
-    @property
-    def tool(self) -> dict[str, Any]:
-        return dict(self.document["tool"]["cwlock"])
-
-    @property
-    def record(self) -> dict[str, Any]:
-        """What lock.record keeps of the inputs."""
-        return dict(self.tool.get("inputs", {}))
-
-    @property
-    def target_options(self) -> dict[str, str]:
-        """The target, spelled as the options that name it."""
-        return {**self.target, "sm": ",".join(map(str, self.target["sm"]))}
-
-    @property
-    def requested(self) -> set[str]:
-        return {re.split(r"[^\w.-]", line)[0] for line in self.record.get("requirements", ())}
-
-    @property
-    def is_untouched(self) -> bool:
-        return bool(self.tool.get("seal") == seal(self.document))
 
 
 def path_for(target_name: str) -> str:
@@ -110,8 +51,6 @@ def seal(document: dict[str, Any]) -> str:
 
 
 def read(path: str) -> Lock:
-    from cwlock.inputs.text import read_text
-
     if not os.path.exists(path):
         raise InputError(f"there is no lock at {path}", "make one with `cwlock resolve`")
     try:
@@ -138,38 +77,109 @@ def from_document(path: str, document: dict[str, Any]) -> Lock:
             "upgrade cwlock",
         )
     try:
-        Target.from_json(tool["target"])
-        dict(tool.get("inputs", {}))
-        return Lock(
-            path,
-            document,
-            [_entry(row) for row in document["packages"]],
-            dict(tool["target"]),
-            [_finding(row) for row in tool.get("findings", [])],
-            dict(tool.get("environment", {})),
-        )
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        return _lock(path, Table(document, ""))
+    except InputError as error:
         raise NotOursError(
-            f"{path} was edited: it lacks or misstates {error}",
+            f"{path} was edited: {error.message.removeprefix(': ')}",
             "restore it from git, or replace it with `cwlock resolve --force`",
         ) from error
 
 
-def _finding(row: dict[str, Any]) -> Finding:
-    message, hint = str(row["message"]), str(row.get("hint", ""))
-    return Finding(row["code"], row["severity"], row.get("package"), message, hint)
+def _lock(path: str, document: Table) -> Lock:
+    tool = document.table("tool").table("cwlock")
+    if not isinstance(document.data.get("packages"), list):
+        raise document.wrong("packages", "tables", "[[packages]]")
+    return Lock(
+        path,
+        _target(tool.table("target")),
+        tuple(map(_entry, document.tables("packages"))),
+        findings=tuple(map(_finding, tool.tables("findings"))),
+        environment=tool.mapping("environment"),
+        overrides=tool.texts("overrides"),
+        skipped_indexes=tool.texts("skipped-indexes"),
+        record=_record(tool.table("inputs")),
+        written_by=tool.text("version"),
+        seal=tool.text("seal"),
+        is_untouched=tool.text("seal") == seal(document.data),
+    )
 
 
-def _entry(row: dict[str, Any]) -> Entry:
-    evidence = row["tool"]["cwlock"]
+def _target(table: Table) -> Target:
+    options = {
+        key: table.required(key) for key in ("cuda", "driver", "platform", "glibc", "python")
+    }
+    options["sm"] = ",".join(map(str, table.numbers("sm")))
+    return request.possible_targets(request.meaning(options))[0]
+
+
+def _record(table: Table) -> Record:
+    return Record(
+        digest=table.text("digest"),
+        requirements=table.texts("requirements"),
+        invocation=invocation_from_json(table.table("command").data),
+        typed=table.mapping("target"),
+        configured=table.mapping("configured"),
+        name=table.text("target-name"),
+        root=table.text("root") or os.curdir,
+        watched=table.mapping("watched"),
+        indexes=table.texts("indexes"),
+    )
+
+
+def _finding(row: Table) -> Finding:
+    return Finding(
+        row.required("code"),
+        row.choice("severity", SEVERITIES),
+        row.text("package") or None,
+        row.text("message"),
+        row.text("hint"),
+    )
+
+
+def _entry(row: Table) -> Entry:
+    evidence = row.table("tool").table("cwlock")
     return Entry(
-        row["name"].lower(),
-        str(row.get("version") or evidence["version"]),
-        evidence["verdict"],
-        evidence.get("action", "wheel"),
-        evidence["source"],
-        evidence.get("cuda", ""),
-        list(evidence.get("needs", [])),
-        dict(evidence.get("build", {})),
-        row,
+        row.required("name").lower(),
+        row.text("version") or evidence.required("version"),
+        _artifact(row),
+        evidence.required("source"),
+        evidence.required("verdict"),
+        action=evidence.text("action") or "wheel",
+        index_url=row.text("index"),
+        cuda=evidence.text("cuda"),
+        kernels=evidence.text("kernels"),
+        needs=evidence.texts("needs"),
+        build=_build(evidence.table("build")) if "build" in evidence else None,
+    )
+
+
+def _artifact(row: Table) -> Artifact:
+    kind = next((kind for kind in _ARTIFACT_KINDS if row.data.get(kind)), None)
+    if kind is None or (kind == "wheels" and not isinstance(row.data[kind], list)):
+        raise row.wrong("wheels", "a list of files", "wheels = [{ ... }]")
+    table = row.tables(kind)[0] if kind == "wheels" else row.table(kind)
+    # A path may begin or end with a space, which `text` would take off.
+    path = table.data["path"] if table.text("path") else ""
+    return Artifact(
+        kind,
+        name=table.text("name"),
+        url=table.text("url") if path else table.required("url"),
+        path=path,
+        size=table.number("size"),
+        sha256=table.table("hashes").text("sha256"),
+        revision=table.text("requested-revision"),
+        commit=table.required("commit-id") if kind == "vcs" else "",
+        subdirectory=table.text("subdirectory"),
+        editable=table.flag("editable"),
+    )
+
+
+def _build(table: Table) -> BuildPlan:
+    return BuildPlan(
+        arch=table.text("arch"),
+        sms=table.numbers("sms"),
+        requires=table.texts("requires"),
+        env=dict(sorted(table.mapping("env").items())),
+        jobs=table.required("jobs"),
+        job_gb=max(1, table.number("job-gb") or 1),
     )

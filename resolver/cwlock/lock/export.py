@@ -1,13 +1,17 @@
 """A lock as a hashed requirements file, and what the other exports share."""
 
+import hashlib
 import os
 import posixpath
+import re
 import urllib.parse
 from typing import NamedTuple
 
-from cwlock.lock.document import Entry, Lock
+from cwlock.lock.model import Entry, Lock
 from cwlock.lock.script import one_line, quote_powershell, quote_sh
 from cwlock.lock.steps import Build, steps_for
+
+_HEADING = "# Exported by cwlock for "
 
 
 class Export(NamedTuple):
@@ -15,6 +19,21 @@ class Export(NamedTuple):
 
     text: str
     notes: list[str]
+
+
+def _seal(text: str) -> str:
+    return hashlib.sha256(" ".join(text.split()).encode(errors="replace")).hexdigest()[:12]
+
+
+def sealed(text: str) -> str:
+    """With a digest in its heading, by which a later export can tell that it was edited."""
+    return re.sub(f"{_HEADING}.*", rf"\g<0> Seal {_seal(text)}.", text, count=1)
+
+
+def is_untouched(text: str) -> bool:
+    """Whether cwlock exported this text. The first release left no seal."""
+    match = re.match(rf"(# syntax=.*\n)?{_HEADING}.*?( Seal (\w+)\.)?\n", text)
+    return bool(match and (not match[2] or match[3] == _seal(text.replace(match[2], "", 1))))
 
 
 def requirements(lock: Lock) -> Export:
@@ -28,9 +47,13 @@ def requirements(lock: Lock) -> Export:
         "# Install it with: pip install --no-deps -r FILE",
     ]
     plain = [entry for entry in lock.entries if not entry.build]
-    lines += [f"{_pin(lock, e)} \\\n    --hash=sha256:{e.sha256}" for e in plain if e.sha256]
+    lines += [
+        f"{_pin(lock, e)} \\\n    --hash=sha256:{e.artifact.sha256}"
+        for e in plain
+        if e.artifact.sha256
+    ]
 
-    later: list[tuple[Entry, Build | None]] = [(e, None) for e in plain if not e.sha256]
+    later: list[tuple[Entry, Build | None]] = [(e, None) for e in plain if not e.artifact.sha256]
     later += [(build.entry, build) for build in steps.builds]
     if later:
         lines += ["", "# Then install these, in order:"]
@@ -45,18 +68,17 @@ def requirements(lock: Lock) -> Export:
 
 def local_path(lock: Lock, entry: Entry, start: str = os.curdir) -> str:
     """The file or folder that the entry installs from, as seen from `start`; else empty."""
-    table = entry.row.get("directory", entry.file)
-    path = table.get("path")
-    if path and "directory" in entry.row and "subdirectory" in table:
-        path = posixpath.join(path, table["subdirectory"])
+    artifact, path = entry.artifact, entry.artifact.path
+    if path and artifact.kind == "directory" and artifact.subdirectory:
+        path = posixpath.join(path, artifact.subdirectory)
     if not path or os.path.isabs(path):
-        return str(path or "")
+        return path
     relative = os.path.relpath(os.path.join(os.path.dirname(lock.path), path), start)
     return relative.replace(os.sep, "/")
 
 
 def is_on_default_index(entry: Entry) -> bool:
-    return entry.source == "pypi" and "index" not in entry.row
+    return entry.source == "pypi" and not entry.index_url
 
 
 def _pin(lock: Lock, entry: Entry) -> str:
@@ -72,9 +94,9 @@ def _pin(lock: Lock, entry: Entry) -> str:
 def _location(lock: Lock, entry: Entry, *fragments: str) -> str:
     if path := local_path(lock, entry):
         return posixpath.join(".", path)
-    vcs = entry.row.get("vcs")
-    url = f"git+{vcs['url']}@{vcs['commit-id']}" if vcs else entry.file["url"]
-    if subdirectory := (vcs or entry.file).get("subdirectory"):
+    artifact = entry.artifact
+    url = f"git+{artifact.url}@{artifact.commit}" if artifact.commit else artifact.url
+    if subdirectory := artifact.subdirectory:
         fragments += (f"subdirectory={_escaped(subdirectory)}",)
     return f"{entry.name} @ {_escaped(url)}" + "#" * bool(fragments) + "&".join(fragments)
 
@@ -89,9 +111,9 @@ def _command(lock: Lock, entry: Entry, build: Build | None, windows: bool) -> st
     words = ["pip install --no-deps"]
     if build:
         form = "$env:{}={};" if windows else "{}={}"
-        words[:0] = [form.format(name, quote(value)) for name, value in build.env.items()]
+        words[:0] = [form.format(name, quote(value)) for name, value in build.plan.env.items()]
         words.append("--no-build-isolation --no-cache-dir --force-reinstall")
-    if entry.row.get("directory", {}).get("editable"):
+    if entry.artifact.editable:
         words.append("--editable")
-    fragments = [f"sha256={entry.sha256}"] if entry.sha256 else []
+    fragments = [f"sha256={entry.artifact.sha256}"] if entry.artifact.sha256 else []
     return " ".join([*words, quote(_location(lock, entry, *fragments))])

@@ -3,11 +3,13 @@
 import json
 import os
 import re
+from collections.abc import Sequence
 
 from cwlock.errors import InputError
 from cwlock.lock import script
-from cwlock.lock.document import Lock
 from cwlock.lock.export import Export, local_path
+from cwlock.lock.logins import Login
+from cwlock.lock.model import Lock
 from cwlock.lock.steps import advice_for, steps_for
 from cwlock.target.cuda import Dotted
 from cwlock.target.model import Target
@@ -30,7 +32,7 @@ COPY --from=ghcr.io/astral-sh/uv:0.13 /uv /usr/local/bin/uv
 ENV UV_MANAGED_PYTHON=1 UV_PYTHON_INSTALL_DIR=/opt/python UV_LINK_MODE=copy
 WORKDIR /app
 {copies}
-RUN --mount=type=cache,target=/root/.cache <<'CWLOCK'
+RUN --mount=type=cache,target=/root/.cache {secrets}<<'CWLOCK'
 {script}CWLOCK
 
 FROM ${{RUN_IMAGE}}
@@ -45,7 +47,7 @@ CMD ["python"]
 """
 
 
-def dockerfile(lock: Lock) -> Export:
+def dockerfile(lock: Lock, logins: Sequence[Login] = ()) -> Export:
     steps = steps_for(lock)
     target = steps.target
     if target.platform.is_windows:
@@ -58,24 +60,27 @@ def dockerfile(lock: Lock) -> Export:
     copies = [_copy(path) for path in sorted({filename, *filter(None, paths)})]
 
     run_time = [line for variable in sorted(lock.environment) for line in _program(lock, variable)]
-    if any(entry.row.get("directory", {}).get("editable") for entry in lock.entries):
+    if any(entry.artifact.editable for entry in lock.entries):
         run_time.append("COPY --from=build /app /app")
-    if any(build.sms and build.entry.verdict == "none" for build in steps.builds):
+    if any(build.plan.sms and build.entry.verdict == "none" for build in steps.builds):
         kind = "devel"  # It compiles its kernels when it runs.
     elif any(entry.name.startswith("nvidia-cublas") for entry in lock.entries):
         kind = "base"  # The wheels bring CUDA's libraries.
     else:
         kind = "runtime"
+    secrets = [name for login in logins for name in login.needs]
     text = _TEMPLATE.format(
         target=target,
         platform=_PLATFORMS[target.platform.machine],
         build_image=_image(target, target.flavour, "devel"),
         run_image=_image(target, target.flavour, kind),
         copies="\n".join(copies),
-        script=script.render(lock._replace(path=filename), "sh", "/opt/venv"),
+        script=script.render(lock._replace(path=filename), "sh", "/opt/venv", logins),
+        secrets="".join(f"--mount=type=secret,id={name},env={name} " for name in secrets),
         run_time="".join(f"{line}\n" for line in run_time),
     )
-    return Export(text, [])
+    options = " ".join(f"--secret id={name}" for name in secrets)
+    return Export(text, [f"the build needs a login: docker build {options} ."] if secrets else [])
 
 
 def _image(target: Target, release: Dotted, kind: str) -> str:
@@ -94,7 +99,7 @@ def _copy(path: str) -> str:
 
 def _program(lock: Lock, variable: str) -> list[str]:
     """Brings in one program from the toolkit that the finding names, and points at it."""
-    target, program = Target.from_json(lock.target), lock.environment[variable]
+    target, program = lock.target, lock.environment[variable]
     if not re.fullmatch(r"\w[\w-]*", str(program)):
         raise InputError(f"{lock.path} sets {variable} to {program!r}, which is no program's name")
     named = re.search(r"CUDA (\d\d\.\d)", advice_for(lock, variable))

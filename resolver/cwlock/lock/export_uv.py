@@ -1,5 +1,6 @@
 """A lock as `[tool.uv]` settings, under which `uv lock` picks the same versions."""
 
+import json
 import os
 import re
 from collections.abc import Mapping
@@ -10,10 +11,11 @@ from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import Array, InlineTable
 
 from cwlock.errors import InputError
+from cwlock.inputs.digest import from_canonical
 from cwlock.inputs.requirement import normalise
-from cwlock.lock.document import Entry, Lock
 from cwlock.lock.export import Export, local_path
 from cwlock.lock.export_mark import MARK, without_exported
+from cwlock.lock.model import Entry, Lock
 from cwlock.lock.script import one_line
 from cwlock.lock.steps import Steps, steps_for
 
@@ -37,21 +39,40 @@ def merged(lock: Lock, path: str, text: str) -> Export:
         before = tomlkit.parse(text).unwrap()
         document = tomlkit.parse(without_exported(text))
         if "project" not in document:
-            name = re.sub(r"[^a-z0-9]+", "-", os.path.basename(folder).lower()).strip("-")
-            document["project"] = {
-                "name": name or "project",
-                "version": "0",
-                "requires-python": steps.target.requires_python,
-                "dependencies": _roots(lock),
-            }
-        _apply(document, lock, steps, folder)
+            document["project"] = _project(lock, folder, before)
+        replaced = _apply(document, lock, steps, folder)
     except (TOMLKitError, AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(
             f"cannot merge into {path}: {error}", "mend the file, or export without --merge"
         ) from error
     # A repeated merge would reorder the tables that it took out and put back.
     unchanged = before == document.unwrap()
-    return Export(text if unchanged else _dumps(document), steps.reminders)
+    if unchanged:
+        return Export(text, steps.reminders)
+    # The owner's values stay in the file, above the table that held them.
+    comments = "".join(f"# Before cwlock's export: {one_line(line)}\n" for line in replaced)
+    head, table, rest = _dumps(document).partition("[tool.uv")
+    notes = [f"replaced your {line}, which is kept in a comment" for line in replaced]
+    start = head.rfind("\n") + 1
+    text = head[:start] + comments + head[start:] + table + rest
+    return Export(text, notes + steps.reminders)
+
+
+def _project(lock: Lock, folder: str, present: Mapping[str, Any]) -> dict[str, Any]:
+    """A [project] table for a folder that has none."""
+    described = any(
+        os.path.exists(os.path.join(folder, name)) for name in ("setup.py", "setup.cfg")
+    )
+    is_package = any(_is_project(lock, entry, folder) for entry in lock.entries)
+    if (described and is_package) or "poetry" in present.get("tool", {}):
+        raise ValueError("a new [project] table would hide what its setup.py or Poetry declares")
+    name = re.sub(r"[^a-z0-9]+", "-", os.path.basename(folder).lower()).strip("-") or "project"
+    return {
+        "name": f"{name}-project" if any(e.name == name for e in lock.entries) else name,
+        "version": "0",
+        "requires-python": lock.target.requires_python,
+        "dependencies": _roots(lock),
+    }
 
 
 def _dumps(document: tomlkit.TOMLDocument) -> str:
@@ -60,44 +81,58 @@ def _dumps(document: tomlkit.TOMLDocument) -> str:
 
 
 def _roots(lock: Lock) -> list[str]:
-    return list(lock.tool.get("inputs", {}).get("requirements", ()))
+    """The lock's requirements as PEP 508 has them. Where each comes from goes under `sources`."""
+    by_path = {local_path(lock, entry, lock.root): entry.name for entry in lock.entries}
+    by_url = {entry.artifact.url: entry.name for entry in lock.entries}
+    roots = []
+    for line in lock.record.requirements:
+        parts = from_canonical(line)
+        url = re.sub(r"^git\+|@[^/]*$|#.*", "", parts.url)
+        # A path or URL whose marker does not hold for the target was never opened for its name.
+        if name := by_path.get(parts.url or parts.name) or parts.name or by_url.get(url):
+            roots.append(str(parts._replace(name=name, url="")))
+    return list(dict.fromkeys(roots))
 
 
-def _apply(document: Any, lock: Lock, steps: Steps, folder: str) -> None:
+def _apply(document: Any, lock: Lock, steps: Steps, folder: str) -> list[str]:
+    """Returns the owner's settings that had to give way, as TOML."""
     settings = document.setdefault("tool", tomlkit.table(is_super_table=True))
     settings = settings.setdefault("uv", tomlkit.table())
     target = steps.target
     entries = {entry.name: entry for entry in lock.entries if not _is_project(lock, entry, folder)}
     python = f"python_version == '{target.python[0]}.{target.python[1]}'"
     # uv wants environments that do not overlap, so the project's own must go.
-    if settings.get("environments"):
-        settings["environments"].clear()
-    _extend(settings, "environments", [f"{target.platform.marker} and {python}"])
+    environments, replaced = [f"{target.platform.marker} and {python}"], []
+    if (own := settings.get("environments")) and own != environments:
+        replaced.append(f"environments = {json.dumps(own.unwrap())}")
+        own.clear()
+    _extend(settings, "environments", environments)
 
     # uv applies a source only to a package that is named somewhere, so all are constrained.
     pins = {name: f"{name}=={entry.version}" for name, entry in entries.items()}
     _extend(settings, "constraint-dependencies", list(pins.values()))
-    _extend(settings, "override-dependencies", list(lock.tool.get("overrides", ())))
+    _extend(settings, "override-dependencies", list(lock.overrides))
     sources = {name: _source(settings, lock, entry, folder) for name, entry in entries.items()}
     from_index = [b.entry.name for b in steps.builds if not sources.get(b.entry.name, True)]
     _extend(settings, "no-binary-package", from_index)
 
     for build in steps.builds:
         entry = build.entry
-        if needs := [pins[name] for name in build.requires if name in pins]:
-            _set(settings, "extra-build-dependencies", entry.name, tomlkit.item(needs))
-        _set(settings, "extra-build-variables", entry.name, _inline(build.env))
+        if needs := [pins[name] for name in build.plan.requires if name in pins]:
+            replaced += _set(settings, "extra-build-dependencies", entry.name, tomlkit.item(needs))
+        replaced += _set(settings, "extra-build-variables", entry.name, _inline(build.plan.env))
         # Without this, `uv lock` would run the build just to learn its dependencies. With
         # it, uv skips the download of an sdist named by URL, and then fails for want of its hash.
-        row = {"name": entry.name, "version": entry.version, "requires-dist": entry.needs}
+        row = {"name": entry.name, "version": entry.version, "requires-dist": list(entry.needs)}
         declared = (_name(old["name"]) for old in settings.get("dependency-metadata", ()))
-        if entry.name not in declared and not (entry.sha256 and sources.get(entry.name)):
+        if entry.name not in declared and not (entry.artifact.sha256 and sources.get(entry.name)):
             _append(settings, "dependency-metadata", row)
 
     bound = set(map(_name, settings.get("sources", ())))
     for name, source in sources.items():
         if source and name not in bound:
             _set(settings, "sources", name, _inline(source))
+    return replaced
 
 
 def _is_project(lock: Lock, entry: Entry, folder: str) -> bool:
@@ -105,14 +140,13 @@ def _is_project(lock: Lock, entry: Entry, folder: str) -> bool:
 
 
 def _source(settings: Any, lock: Lock, entry: Entry, folder: str) -> dict[str, Any]:
+    artifact = entry.artifact
     if path := local_path(lock, entry, folder):
-        editable = entry.row.get("directory", {}).get("editable")
-        return {"path": path, **({"editable": True} if editable else {})}
-    table = entry.row.get("vcs", entry.file)
-    inside = {"subdirectory": table["subdirectory"]} if "subdirectory" in table else {}
-    if "vcs" in entry.row:
-        return {"git": table["url"], "rev": table["commit-id"], **inside}
-    index = entry.row.get("index")
+        return {"path": path, **({"editable": True} if artifact.editable else {})}
+    inside = {"subdirectory": artifact.subdirectory} if artifact.subdirectory else {}
+    if artifact.commit:
+        return {"git": artifact.url, "rev": artifact.commit, **inside}
+    index = entry.index_url
     if entry.source == "pypi":
         if index:
             _index(settings, index, entry.source, "default")
@@ -120,7 +154,7 @@ def _source(settings: Any, lock: Lock, entry: Entry, folder: str) -> dict[str, A
     # A nightly index moves on, while the file stays at its commit's URL.
     if index and "nightly" not in entry.source:
         return {"index": _index(settings, index, entry.source, "explicit")}
-    return {"url": table["url"], **inside}
+    return {"url": artifact.url, **inside}
 
 
 def _index(settings: Any, url: str, label: str, kind: str) -> str:
@@ -146,14 +180,17 @@ def _extend(settings: Any, key: str, wanted: list[str]) -> None:
             items.add_line(item, comment=MARK)
 
 
-def _set(settings: Any, key: str, name: str, value: Any) -> None:
+def _set(settings: Any, key: str, name: str, value: Any) -> list[str]:
+    """Returns the value that it replaces, if any, as TOML."""
     table = settings.setdefault(key, tomlkit.table())
     if isinstance(table, InlineTable):
         # An inline table has no room for a comment on each key.
         table = settings[key] = tomlkit.item(table.unwrap())
     spelled = next((old for old in table if _name(old) == name), name)
+    own = {spelled: table[spelled].unwrap()} if spelled in table else {}
     table[spelled] = value
     table[spelled].comment(MARK)
+    return [f"{key} = {_inline(own).as_string()}"] if own else []
 
 
 def _append(settings: Any, key: str, fields: Mapping[str, Any]) -> None:

@@ -1,32 +1,22 @@
 """What a lock remembers of how it was made, and whether that still holds."""
 
 import os
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-from cwlock.inputs import digest
+from cwlock.inputs import digest, formats
 from cwlock.inputs.collect import collect
 from cwlock.inputs.model import Inputs, Invocation
 from cwlock.inputs.settings import Settings
-from cwlock.lock.document import Lock
+from cwlock.inputs.text import read_text
+from cwlock.lock.model import Lock, Record
 from cwlock.target import request
 
 _ADDED_TO = ("build", "no_build", "nightly", "run_setup", "no_rules")
 
 
-class Origin(NamedTuple):
-    """`typed` are the target's options from the command line, `name` the target's name in the
-    settings, and `root` the project's folder as seen from the lock's.
-    """
-
-    invocation: Invocation = Invocation()
-    typed: Mapping[str, str] = {}
-    name: str = ""
-    root: str = os.curdir
-
-    def target_options(self, settings: Settings) -> dict[str, str]:
-        """The settings stand over what was once typed, so that editing them has an effect."""
-        return layered(self.typed, configured(settings, self.name))
+PYTHON_FILE = ".python-version"
 
 
 def configured(settings: Settings, name: str) -> dict[str, str]:
@@ -37,6 +27,12 @@ def layered(lower: Mapping[str, str], upper: Mapping[str, str]) -> dict[str, str
     """Naming another GPU drops the old one, and its driver."""
     dropped = ("sm", "gpu", "driver") if request.names_gpu(upper) else ()
     return {**{key: value for key, value in lower.items() if key not in dropped}, **upper}
+
+
+def still_typed(record: Record, now: Mapping[str, str]) -> dict[str, str]:
+    """What was typed stands over the settings, until an edit of theirs says otherwise."""
+    edited = {key: value for key, value in now.items() if record.configured.get(key) != value}
+    return {k: v for k, v in layered(record.typed, edited).items() if k not in edited}
 
 
 def continued(before: Invocation, now: Invocation) -> Invocation:
@@ -52,63 +48,89 @@ def continued(before: Invocation, now: Invocation) -> Invocation:
     return Invocation(**merged)
 
 
-def origin_of(lock: Lock) -> Origin:
-    record = lock.record
-    return Origin(
-        digest.invocation_from_json(record.get("command", {})),
-        {str(key): str(value) for key, value in dict(record.get("target", {})).items()},
-        str(record.get("target-name", "")),
-        str(record.get("root", os.curdir)),
-    )
+def pinned_python(root: str) -> str:
+    """The version in .python-version; empty if there is none."""
+    path = os.path.join(root, PYTHON_FILE)
+    text = read_text(path, PYTHON_FILE) if os.path.isfile(path) else ""
+    match = re.search(r"(?<![\d.])3\.\d+", re.sub("#.*", "", text))
+    return match[0] if match else ""
 
 
-def root_of(lock: Lock) -> str:
-    return os.path.normpath(os.path.join(os.path.dirname(lock.path), origin_of(lock).root))
+def _folders(inputs: Inputs, root: str) -> dict[str, str]:
+    """What each required folder needs, as a digest."""
+    lines = (*inputs.requirements, *inputs.constraints, *inputs.overrides)
+    paths = sorted({x.path for x in lines if x.path and os.path.isdir(os.path.join(root, x.path))})
+    if not paths:
+        return {}
+    from cwlock.index.tree import fingerprint
+
+    return {path: fingerprint(os.path.join(root, path)) for path in paths}
 
 
-def to_record(
-    origin: Origin, inputs: Inputs, options: Mapping[str, str], settings: Settings
-) -> dict[str, Any]:
-    invocation = origin.invocation
-    if "-" in invocation.files:
-        # Standard input cannot be read again, so the lock keeps its lines instead.
-        piped = (line for line in inputs.requirements if line.origin.startswith("standard input"))
-        invocation = invocation._replace(
-            files=tuple(path for path in invocation.files if path != "-"),
-            requirements=(*invocation.requirements, *(line.path or line.text for line in piped)),
-        )
+def completed(
+    record: Record, inputs: Inputs, options: Mapping[str, str], settings: Settings
+) -> Record:
+    """With the digests of these inputs and this target."""
+    invocation = record.invocation
+    if invocation.piped:
+        # The digest must be that of what the lock keeps, since `check` has nothing else.
+        kept = formats.to_record("\n".join(invocation.piped), os.curdir)
+        invocation = invocation._replace(piped=kept)
         inputs = collect(invocation, settings, os.curdir)
     unordered = invocation._replace(requirements=tuple(sorted(invocation.requirements)))
-    record = {
-        "digest": digest.digest(inputs, request.meaning(options)),
-        "requirements": digest.canonical_lines(inputs),
-        "command": digest.invocation_to_json(unordered),
-        "target": dict(sorted(origin.typed.items())),
-        "target-name": origin.name,
-        "root": "" if origin.root == os.curdir else origin.root,
-    }
-    return {key: value for key, value in record.items() if value}
+    watched = _folders(inputs, os.curdir)
+    if "python" not in options:
+        watched[PYTHON_FILE] = pinned_python(os.curdir)
+    return record._replace(
+        digest=digest.digest(inputs, request.meaning(options)),
+        requirements=tuple(digest.canonical_lines(inputs)),
+        invocation=digest.invocation_from_json(digest.invocation_to_json(unordered)),
+        watched=watched,
+    )
 
 
 def staleness(lock: Lock, settings: Settings) -> str:
     """What has changed since the lock was made; empty if nothing has."""
+    record = lock.record
     if not lock.is_untouched:
         return "it was edited by hand"
-    origin = origin_of(lock)
-    if origin.name and origin.name not in settings.targets:
-        return f"the settings no longer have the target {origin.name}"
-    inputs = collect(origin.invocation, settings, root_of(lock))
-    meaning = request.meaning(origin.target_options(settings))
-    if digest.digest(inputs, meaning) == lock.record.get("digest"):
-        return ""
-    before, now = set(lock.record.get("requirements", ())), set(digest.canonical_lines(inputs))
+    if record.name and record.name not in settings.targets:
+        return f"the settings no longer have the target {record.name}"
+    inputs = collect(record.invocation, settings, lock.root)
+    now = configured(settings, record.name)
+    if record.configured:
+        meaning = request.meaning(layered(now, still_typed(record, now)))
+    else:
+        meaning = request.meaning(layered(record.typed, now))
+    changes = list(_watched_changes(lock, inputs))
+    if digest.digest(inputs, meaning) != record.digest:
+        changes += _input_changes(lock, inputs, meaning)
+        changes = changes or ["its constraints, indexes, target or settings changed"]
+    more = f", and {len(changes) - 4} more changes" if len(changes) > 4 else ""
+    return ", ".join(changes[:4]) + more
+
+
+def _watched_changes(lock: Lock, inputs: Inputs) -> Iterator[str]:
+    watched = lock.record.watched
+    if PYTHON_FILE in watched:
+        locked = ".".join(map(str, lock.target.python[:2]))
+        if (python := pinned_python(lock.root)) not in ("", locked, watched[PYTHON_FILE]):
+            yield f"{PYTHON_FILE} now says {python}"
+    for path, now in _folders(inputs, lock.root).items() if watched else ():
+        if watched.get(path, now) != now:
+            yield f"the requirements of {path} changed"
+    for path in watched:
+        if path != PYTHON_FILE and not os.path.isdir(os.path.join(lock.root, path)):
+            yield f"{path} is gone"
+
+
+def _input_changes(lock: Lock, inputs: Inputs, meaning: Mapping[str, str]) -> list[str]:
+    before, now = set(lock.record.requirements), set(digest.canonical_lines(inputs))
     changes = [f"{line} was added" for line in sorted(now - before)]
     changes += [f"{line} was removed" for line in sorted(before - now)]
     locked = lock.target_options
-    changes += [
+    return changes + [
         f"the target's {key} is now {value}"
         for key, value in meaning.items()
         if locked.get(key, value) != value
     ]
-    more = f", and {len(changes) - 4} more changes" if len(changes) > 4 else ""
-    return ", ".join(changes[:4]) + more or "its constraints, indexes, target or settings changed"

@@ -3,11 +3,15 @@
 import os
 import re
 import textwrap
+from collections.abc import Callable, Sequence
 
 from cwlock.cli.terminal import printable
 from cwlock.errors import InputError
-from cwlock.lock.document import Lock, is_lock_name
+from cwlock.lock.document import is_lock_name
+from cwlock.lock.logins import Login
+from cwlock.lock.model import Lock
 from cwlock.lock.steps import Build, Steps, steps_for
+from cwlock.logins import VARIABLE
 
 SHELLS = ("sh", "powershell")
 
@@ -16,7 +20,7 @@ def default_shell(lock: Lock) -> str:
     return "powershell" if steps_for(lock).target.platform.is_windows else "sh"
 
 
-def render(lock: Lock, shell: str, venv: str | None = None) -> str:
+def render(lock: Lock, shell: str, venv: str | None = None, logins: Sequence[Login] = ()) -> str:
     """Without `venv`, the script fills the environment that is active when it runs, or .venv."""
     if not is_lock_name(os.path.basename(lock.path)):
         raise InputError(
@@ -25,7 +29,11 @@ def render(lock: Lock, shell: str, venv: str | None = None) -> str:
         )
     # A leading dash would make an option of the path.
     path = os.path.join(os.curdir, lock.path) if lock.path.startswith("-") else lock.path
-    return (_sh if shell == "sh" else _powershell)(steps_for(lock), path, venv)
+    for name in (path, venv or ""):
+        if one_line(name) != name:
+            raise InputError(f"a script cannot name {name}", "use a path of printable UTF-8")
+    places = {"lock": path, "project": lock.root}
+    return (_sh if shell == "sh" else _powershell)(steps_for(lock), places, venv, logins)
 
 
 def one_line(text: str) -> str:
@@ -42,74 +50,86 @@ def quote_powershell(*values: object) -> str:
     return " ".join(f"'{text}'" for text in doubled)
 
 
-def _sh(steps: Steps, path: str, venv: str | None) -> str:
+def _sh(steps: Steps, places: dict[str, str], venv: str | None, logins: Sequence[Login]) -> str:
     q = quote_sh
-    lines = [
-        f"make_environment {q(steps.target.python_text)}",
-        f"uv_sync {_hash_option(steps)} || exit 1",
-    ]
+    lines = ["log_in " + _login_arguments(login, q, '"${{{}:-}}"') for login in logins]
+    lines += [f"make_environment {q(steps.target.python_text)}", f"uv_sync {_hash_option(steps)}"]
     if steps.builds:
         wanted = q(steps.target.flavour.major, steps.toolkit_hint, *steps.sms)
-        lines = [
-            f"check_nvcc {wanted}" if steps.sms else "release=none",
-            'rm -f -- "$stamp"',
-            *lines,
+        check = f"check_nvcc {wanted}" if steps.sms else "release=none"
+        building = [
+            check,
             *(["use_toolkit"] if steps.sms else []),
             *(f"build {q(*_build_arguments(steps, b), *b.settings)}" for b in steps.builds),
-            f'echo {q(steps.keys)} >"$stamp"',
+            f"inventory note {q(*steps.keys)}",
         ]
-        lines = [f"if ! is_current {q(steps.keys, *_groups(steps))}; then", _indent(lines), "fi"]
-    lines.append('say "$venv matches $lock"')
-    lines += [f"say {q(reminder)}" for reminder in steps.reminders]
+        # The toolkit is looked for before gigabytes are downloaded.
+        lines = [f"is_built {q(*steps.keys)} || {check}", *lines]
+        lines += [f"if ! is_built {q(*steps.keys)}; then", _indent(building), "fi"]
+    lines += ["inventory report", *(f"say {q(reminder)}" for reminder in steps.reminders)]
     return "\n".join(
         [
             f"#!/bin/sh\n# {_title(steps)}\nset -eu\n",
-            f"lock={q(path)}",
+            *(f"{name}={q(path)}" for name, path in places.items()),
             f"venv={q(venv) if venv else '${VIRTUAL_ENV:-.venv}'}\n",
             *_templates(steps, "sh"),
             f"main() {{\n{_indent(lines)}\n}}\n",
+            f"inventory_program() {{\n    cat <<'PYTHON'\n{_template('inventory.py')}PYTHON\n}}\n",
             "# When this script is piped to sh, no command may read the rest of it.",
             "main </dev/null\n",
         ]
     )
 
 
-def _powershell(steps: Steps, path: str, venv: str | None) -> str:
+def _powershell(
+    steps: Steps, places: dict[str, str], venv: str | None, logins: Sequence[Login]
+) -> str:
     q = quote_powershell
 
     def array(values: list[str] | list[int]) -> str:
         return f"@({', '.join(map(q, values))})"
 
-    lines = [
-        f"New-Environment {q(steps.target.python_text)}",
-        f"Invoke-Uv ($sync + {q(_hash_option(steps))})",
-    ]
+    lines = [f"Set-Login {_login_arguments(login, q, '$env:{}')}" for login in logins]
+    lines.append(f"New-Environment {q(steps.target.python_text)}")
+    lines.append(f"Sync-Environment {q(_hash_option(steps))}")
     if steps.builds:
-        wanted = q(steps.target.flavour.major, steps.toolkit_hint)
-        no_toolkit = "@{ Release = 'none' }"
-        lines = [
-            "$nvcc = " + (f"Find-Nvcc {wanted} {array(steps.sms)}" if steps.sms else no_toolkit),
-            "Remove-Item -LiteralPath $stamp -Force -ErrorAction Ignore",
-            *lines,
+        wanted = f"{q(steps.target.flavour.major, steps.toolkit_hint)} {array(steps.sms)}"
+        check = f"$nvcc = Find-Nvcc {wanted}" if steps.sms else "$nvcc = @{ Release = 'none' }"
+        building = [
+            check,
             *(["Use-Toolkit $nvcc"] if steps.sms else []),
             *(
                 f"Build-Package $nvcc {q(*_build_arguments(steps, b))} {array(b.settings)}"
                 for b in steps.builds
             ),
-            f"[IO.File]::WriteAllText($stamp, {q(steps.keys)})",
+            f"Invoke-Inventory {array(['note', *steps.keys])}",
         ]
-        test = f"Test-Current {q(steps.keys)} {array(_groups(steps))}"
-        lines = [f"if (-not ({test})) {{", _indent(lines), "}"]
+        unless_built = f"if (-not (Test-Built {array(steps.keys)})) {{"
+        lines = [f"{unless_built} {check} }}", *lines, unless_built, _indent(building), "}"]
     active = "if ($env:VIRTUAL_ENV) { $env:VIRTUAL_ENV } else { '.venv' }"
     body = [
-        f"$lock = {q(path)}",
+        *(f"${name} = {q(path)}" for name, path in places.items()),
         f"$venv = {q(venv) if venv else active}\n",
         *_templates(steps, "ps1"),
         *lines,
-        'Say "$venv matches $lock"',
+        "Invoke-Inventory 'report'",
         *(f"Say {q(reminder)}" for reminder in steps.reminders),
     ]
-    return _template("frame.ps1").replace("@TITLE@", _title(steps)).replace("@BODY@", _indent(body))
+    frame = _template("frame.ps1").replace("@INVENTORY@", _template("inventory.py"))
+    return frame.replace("@TITLE@", _title(steps)).replace("@BODY@", _indent(body))
+
+
+def _login_arguments(login: Login, quote: Callable[..., str], variable: str) -> str:
+    """`variable` is how the shell spells one."""
+    advice = f"{login.origin} needs a login: set {' and '.join(login.needs)}" if login.needs else ""
+    user, password = (
+        variable.format(named[1]) if (named := re.fullmatch(VARIABLE, part)) else quote(part)
+        for part in login.sources
+    )
+    # With a user name beside it, only the password tells whether the login was given.
+    secret = password if login.sources[1] else user
+    known = quote(login.origin, login.uv_index, *login.variables)
+    return f"{known} {user} {password} {secret} {quote(advice)}"
 
 
 def _title(steps: Steps) -> str:
@@ -118,16 +138,18 @@ def _title(steps: Steps) -> str:
 
 def _hash_option(steps: Steps, build: Build | None = None) -> str:
     """uv checks every hash that a lock has either way, but cannot require one of git."""
-    hashed = steps.hashed and (build is None or build.entry.sha256)
+    hashed = steps.hashed and (build is None or build.entry.artifact.sha256)
     return "--require-hashes" if hashed else "--no-require-hashes"
 
 
-def _groups(steps: Steps) -> list[str]:
-    return [f"--group={build.entry.group}" for build in steps.builds]
-
-
 def _build_arguments(steps: Steps, build: Build) -> list[object]:
-    return [build.entry.name, build.key, build.jobs, build.job_gb, _hash_option(steps, build)]
+    return [
+        build.entry.name,
+        build.key,
+        build.plan.jobs,
+        build.plan.job_gb,
+        _hash_option(steps, build),
+    ]
 
 
 def _templates(steps: Steps, suffix: str) -> list[str]:

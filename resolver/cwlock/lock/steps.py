@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from cwlock.errors import InputError
-from cwlock.lock.document import Entry, Lock
+from cwlock.lock.model import BuildPlan, Entry, Lock
 from cwlock.target.model import Target
 
 _NAME = r"[a-z0-9]([a-z0-9._-]*[a-z0-9])?"
@@ -19,15 +19,11 @@ class Build(NamedTuple):
 
     entry: Entry
     key: str
-    sms: tuple[int, ...]
-    requires: tuple[str, ...]
-    env: dict[str, str]
-    jobs: str
-    job_gb: int
+    plan: BuildPlan
 
     @property
     def settings(self) -> list[str]:
-        return [f"{variable}={value}" for variable, value in self.env.items()]
+        return [f"{variable}={value}" for variable, value in self.plan.env.items()]
 
 
 class Steps(NamedTuple):
@@ -40,11 +36,11 @@ class Steps(NamedTuple):
 
     @property
     def sms(self) -> list[int]:
-        return sorted({sm for build in self.builds for sm in build.sms})
+        return sorted({sm for build in self.builds for sm in build.plan.sms})
 
     @property
-    def keys(self) -> str:
-        return " ".join(f"{build.entry.name}-{build.key}" for build in self.builds)
+    def keys(self) -> list[str]:
+        return [f"{build.entry.name}={build.key}" for build in self.builds]
 
     @property
     def toolkit_hint(self) -> str:
@@ -59,22 +55,21 @@ class Steps(NamedTuple):
 def steps_for(lock: Lock) -> Steps:
     """Checks whatever cannot be made harmless by quoting: names that become options or paths."""
     try:
-        target = Target.from_json(lock.target)
         for entry in lock.entries:
             _require(_NAME, entry.name, "package name")
             _require(_VERSION, entry.version, "version")
-            _require(r"([0-9a-f]{64})?", entry.sha256, "sha256")
+            _require(r"([0-9a-f]{64})?", entry.artifact.sha256, "sha256")
         for variable in lock.environment:
             _require(_VARIABLE, variable, "variable name")
         return Steps(
-            target,
-            all(entry.sha256 for entry in lock.entries if not entry.build),
-            [_build(entry, lock, target) for entry in _in_build_order(lock.entries)],
+            lock.target,
+            all(entry.artifact.sha256 for entry in lock.entries if not entry.build),
+            [_build(entry, lock) for entry in _in_build_order(lock.entries)],
             [_reminder(lock, variable) for variable in sorted(lock.environment)],
         )
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except ValueError as error:
         raise InputError(
-            f"{lock.path} cannot be installed: it lacks or misstates {error}",
+            f"{lock.path} cannot be installed: it misstates {error}",
             "restore it from git, or replace it with `cwlock resolve --force`",
         ) from error
 
@@ -85,30 +80,25 @@ def _require(pattern: str, text: str, kind: str) -> str:
     return text
 
 
-def _build(entry: Entry, lock: Lock, target: Target) -> Build:
-    plan = entry.build
-    env = {_require(_VARIABLE, k, "variable name"): str(v) for k, v in sorted(plan["env"].items())}
+def _build(entry: Entry, lock: Lock) -> Build:
+    plan, artifact = entry.build, entry.artifact
+    assert plan is not None
+    for variable in (*plan.env, plan.jobs):
+        _require(_VARIABLE, variable, "variable name")
     shaping = [
-        entry.sha256 or entry.row.get("vcs") or entry.row["directory"],
-        entry.file.get("subdirectory"),
-        [other.sha256 or other.version for other in lock.entries if other.name == "torch"],
-        target.python[:2],
-        target.platform.name,
-        plan["arch"],
-        env,
+        artifact.sha256 or [artifact.url, artifact.commit, artifact.path, artifact.editable],
+        artifact.subdirectory or None,
+        [e.artifact.sha256 or e.version for e in lock.entries if e.name == "torch"],
+        lock.target.python[:2],
+        lock.target.platform.name,
+        plan.arch,
+        plan.env,
     ]
-    return Build(
-        entry,
-        hashlib.sha256(json.dumps(shaping, sort_keys=True, default=str).encode()).hexdigest()[:16],
-        tuple(map(int, plan["sms"])),
-        tuple(plan.get("requires", ())),
-        env,
-        _require(_VARIABLE, plan["jobs"], "variable name"),
-        max(1, int(plan["job-gb"])),
-    )
+    key = hashlib.sha256(json.dumps(shaping, sort_keys=True).encode()).hexdigest()[:16]
+    return Build(entry, key, plan)
 
 
-def _in_build_order(entries: list[Entry]) -> list[Entry]:
+def _in_build_order(entries: tuple[Entry, ...]) -> list[Entry]:
     """A build comes after those that it needs; otherwise by name."""
     waiting = {entry.name: entry for entry in entries if entry.build}
     ordered = []

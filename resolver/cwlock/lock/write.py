@@ -8,14 +8,16 @@ from typing import Any
 
 from cwlock import __version__
 from cwlock.index.remote import local_path
+from cwlock.inputs.digest import invocation_to_json
 from cwlock.lock.document import FORMAT, seal
+from cwlock.lock.model import Record
 from cwlock.solve.outcome import Locked, Outcome
 
 _HEADER = "# Written by cwlock. Change it with `cwlock resolve`; `cwlock check` notices edits."
 
 
-def document(outcome: Outcome, record: Mapping[str, Any], folder: str) -> dict[str, Any]:
-    """`record` is what lock.record keeps of the inputs. `folder` is where the lock will lie."""
+def document(outcome: Outcome, record: Record, folder: str) -> dict[str, Any]:
+    """`folder` is where the lock will lie."""
     target = outcome.target
     groups = [f"build-{package.member.name}" for package in outcome.packages if package.plan]
     tool = {
@@ -28,7 +30,7 @@ def document(outcome: Outcome, record: Mapping[str, Any], folder: str) -> dict[s
                 "skipped-indexes": [name for name, _ in outcome.skipped],
                 "target": target.to_json(),
                 "environment": dict(sorted(outcome.environment.items())),
-                "inputs": dict(record),
+                "inputs": _record(record),
                 "findings": [_filled(finding._asdict()) for finding in outcome.findings],
             }
         ),
@@ -44,6 +46,22 @@ def document(outcome: Outcome, record: Mapping[str, Any], folder: str) -> dict[s
     }
     tool["seal"] = seal(result)
     return result
+
+
+def _record(record: Record) -> dict[str, Any]:
+    return _filled(
+        {
+            "digest": record.digest,
+            "requirements": list(record.requirements),
+            "command": invocation_to_json(record.invocation),
+            "target": dict(sorted(record.typed.items())),
+            "configured": dict(sorted(record.configured.items())),
+            "target-name": record.name,
+            "root": "" if record.root == os.curdir else record.root,
+            "watched": dict(record.watched),
+            "indexes": list(record.indexes),
+        }
+    )
 
 
 def _filled(row: Mapping[str, Any]) -> dict[str, Any]:

@@ -93,7 +93,7 @@ def audit(
     rules = Rules(target, inputs.rules, inputs.options.no_rules)
     review = stack.review(members.values(), target, rules)
     findings = [_uncured(finding, review, set(variables)) for finding in review.findings]
-    findings += _doubts(subjects)
+    findings += [*_doubts(subjects), *inputs.idle_acceptances()]
     findings += _assumptions(subjects, members)
     accepted = (f.accepted(inputs.reason_to_accept(f.code, f.package)) for f in findings)
     return Audit(

@@ -167,11 +167,11 @@ class Shelf:
     def _kept_nightly(self, name: str, found: list[Candidate]) -> list[Candidate]:
         pin = self._wants.pins.get(name)
         index = next((i for i in self.registry.indexes if pin and i.name == pin.source), None)
-        if not (pin and index and index.nightly and "url" in pin.file):
+        if not (pin and index and index.nightly and pin.artifact.url):
             return []
-        version, row = Version(pin.version), pin.file
+        version, row = Version(pin.version), pin.artifact
         found[:] = [c for c in found if c.version != version]
-        file = File(row["name"], row["url"], pin.sha256, row.get("size"))
+        file = File(row.name, row.url, row.sha256, row.size)
         return [Candidate(name, version, _public(version), index, Page(), None, kept=file)]
 
 

@@ -14,7 +14,8 @@ from cwlock.index.page import File
 from cwlock.index.remote import file_url, local_path
 from cwlock.index.store import Store
 from cwlock.inputs import text
-from cwlock.lock.document import Entry
+from cwlock.lock.model import Entry
+from cwlock.logins import without_credentials
 from cwlock.solve.requirements import normalise
 
 if TYPE_CHECKING:
@@ -58,8 +59,7 @@ class Locator(NamedTuple):
         is_archive = re.fullmatch(r"[\w.+-]+\.(tar\.gz|zip)", filename)
         if not url.startswith(("http:", "https:", "file:")) or not (identity or is_archive):
             raise InputError(
-                f"{origin}: {text.without_credentials(url)} is not a wheel, an sdist, a folder "
-                "or a git repository",
+                f"{origin}: {url} is not a wheel, an sdist, a folder or a git repository",
                 "check the address; a git repository is written git+https://...",
             )
         stated = re.search(r"sha256=([0-9a-f]{64})", fragment)
@@ -86,10 +86,10 @@ class Locator(NamedTuple):
         match = re.fullmatch(r"(git\+\w+://[^/]*/[^@]*)(?:@(.+))?", address)
         repository, revision = (match[1], match[2] or "") if match else (address, "")
         for entry in self.pins.values():
-            locked = entry.row.get("vcs", {})
-            same = locked.get("url") == text.without_credentials(repository)[4:]
-            if same and locked.get("requested-revision", "") == revision:
-                url = f"{repository}@{locked['commit-id']}{mark}{fragment}"
+            locked = entry.artifact
+            same = locked.url == without_credentials(repository)[4:]
+            if same and locked.commit and locked.revision == revision:
+                url = f"{repository}@{locked.commit}{mark}{fragment}"
         client = self.store.client
         found = git.checkout(url, client.cache.folder, client.http.offline)
         vcs = {

@@ -202,7 +202,7 @@ class Graph:
 
     def _ruled(self, candidate: Candidate) -> Iterator[Edge]:
         for rule in self.rules.applying_to(candidate.name, candidate.version):
-            if not rule.constrains or self.wants.accepts(rule.code, candidate.name):
+            if not rule.constrains or self.wants.waives(rule.code, candidate.name):
                 continue
             name = normalise(rule.constrains.name)
             if name in self.wants.overrides:

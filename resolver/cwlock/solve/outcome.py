@@ -60,6 +60,8 @@ def conclude(problem: Problem, solution: Solution) -> Outcome:
         *choices.held_back(problem, solution),
         *choices.rules_applied(problem, solution, needs),
         *skipped_indexes(problem),
+        *problem.request.inputs.idle_acceptances(),
+        *_undated(problem, solution),
     ]
     for name in graph.wants.build - set(solution):
         message = f"{name} is to be built, but nothing needs it"
@@ -86,6 +88,14 @@ def conclude(problem: Problem, solution: Solution) -> Outcome:
         tuple(sorted(overrides)),
         skip_causes(problem),
     )
+
+
+def _undated(problem: Problem, solution: Solution) -> Iterator[Finding]:
+    undated = [c for c in solution.values() if c.index and not c.released and not c.kept]
+    for source in {c.source for c in undated} if problem.graph.wants.cutoff else ():
+        names = ", ".join(sorted(c.name for c in undated if c.source == source))
+        message = f"--exclude-newer cannot hold back {names}: {source} gives no upload times"
+        yield Finding("ignored-setting", "warning", None, message, "bound their versions instead")
 
 
 def skip_causes(problem: Problem) -> tuple[tuple[str, str], ...]:

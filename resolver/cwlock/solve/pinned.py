@@ -17,6 +17,7 @@ from cwlock.index.page import File
 from cwlock.index.remote import local_path
 from cwlock.index.workers import Workers
 from cwlock.inputs.pins import Pin
+from cwlock.inputs.text import expand
 from cwlock.solve.audit import Subject
 from cwlock.solve.problem import Request
 from cwlock.target.model import Target
@@ -72,7 +73,8 @@ class PinReader:
         subject = Subject(pin.name, version, built=pin.built)
         if pin.name in self._store.catalogue.plain and not (version and version.local):
             return subject._replace(facts=Facts(), source=PYPI)
-        named = [File(*file) for file in pin.files]
+        adopt = self._store.client.http.adopt
+        named = [File(name, adopt(expand(url)), sha256) for name, url, sha256 in pin.files]
         sdists = [file for file in named if file.url and not file.is_wheel and self._may_open(file)]
         if pin.built and sdists and page.identify(sdists[0].filename):
             return self._from_sdist(subject._replace(source=self._source(pin)), sdists[0])
@@ -157,7 +159,6 @@ class PinReader:
     def _read(self, subject: Subject, file: File) -> Subject:
         if not page.identify(file.filename):
             return subject._replace(doubt="its file is not named as a wheel is")
-        file = file._replace(url=self._store.client.http.adopt(file.url))
         scan = self._request.whole_scan(file)
         if scan is None and self._store.listed_as_pure(file):
             return subject._replace(facts=Facts())

@@ -13,7 +13,7 @@ from cwlock.index.page import File
 from cwlock.index.registry import Registry, Reliance
 from cwlock.index.store import Scan, Store
 from cwlock.inputs.model import Inputs
-from cwlock.lock.document import Entry, Lock
+from cwlock.lock.model import Entry, Lock
 from cwlock.solve.candidates import Shelf
 from cwlock.solve.direct import Locator
 from cwlock.solve.evidence import Budget, Examiner
@@ -57,7 +57,7 @@ def _reliance(lock: Lock | None, target: Target) -> Reliance:
     if lock is None:
         return Reliance()
     sources = {entry.name: entry.source for entry in lock.entries}
-    same_flavour = Target.from_json(lock.target).flavour == target.flavour
+    same_flavour = lock.target.flavour == target.flavour
     return Reliance(frozenset(sources.values()), sources if same_flavour else {})
 
 
@@ -100,7 +100,7 @@ class Problem:
         previous = self.request.previous
         if previous is None or not self.request.pins:
             return False
-        before = Target.from_json(previous.target)
+        before = previous.target
         same_builds = (before.flavour, before.platform) == (
             self.target.flavour,
             self.target.platform,

@@ -169,6 +169,7 @@ def _dead_end(job: Job, problem: Problem, failure: Impossible | GaveUp) -> Outco
         hint = "; or ".join(hints[:3]) or "drop one of these packages, or use --override"
         finding = Finding("no-solution", "error", found.package, "\n".join(lines), hint)
     findings = [finding, *skipped_indexes(problem), *stack.target_findings(target)]
+    findings += job.request.inputs.idle_acceptances()
     return Outcome(target, [], in_order(findings), skipped=skip_causes(problem))
 
 

@@ -1,7 +1,7 @@
 """From a candidate to one file and its requirements, using only evidence that is cheap."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
@@ -111,7 +111,10 @@ class Selector:
         else:
             choice = self._from_source(candidate, file)
         if (declared := self._declared(candidate)) is not None:
-            choice = choice._replace(requires=declared)
+            choice = choice._replace(
+                requires=tuple(declared["requires-dist"]),
+                requires_python=declared.get("requires-python", choice.requires_python),
+            )
         self._check_python(choice.requires_python)
         try:
             needs = self._environment.applying(choice.requires + choice.build_requires)
@@ -149,7 +152,7 @@ class Selector:
         page, release = self._listing(candidate)
         files = self._eligible(candidate, page.files(release))
         pin = self._wants.pins.get(candidate.name)
-        wheel = best_wheel(files, self._target, pin.sha256 if pin else "")
+        wheel = best_wheel(files, self._target, pin.artifact.sha256 if pin else "")
         sdist = min((file for file in files if not file.is_wheel), default=None)
         if candidate.build:
             recipe = recipes.find(candidate.name, candidate.version)
@@ -203,10 +206,10 @@ class Selector:
 
     # Sources
 
-    def _declared(self, candidate: Candidate) -> tuple[str, ...] | None:
+    def _declared(self, candidate: Candidate) -> dict[str, Any] | None:
         for row in self._wants.declared.get(candidate.name, ()):
             if row.get("version", "") in ("", str(candidate.version), str(candidate.public)):
-                return tuple(row.get("requires-dist", ()))
+                return row
         return None
 
     def _from_source(self, candidate: Candidate, file: File | None) -> Choice:

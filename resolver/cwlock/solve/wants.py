@@ -11,7 +11,7 @@ from packaging.requirements import Requirement
 from cwlock.errors import InputError
 from cwlock.inputs import text
 from cwlock.inputs.model import Inputs, Line
-from cwlock.lock.document import Entry
+from cwlock.lock.model import Entry
 from cwlock.solve.direct import Direct, Locator, url_of
 from cwlock.solve.requirements import Environment, normalise, parse, pins_exactly
 
@@ -78,7 +78,11 @@ class Wants:
 
     def standing(self, rejections: Iterable["Rejection"]) -> "Rejection | None":
         """The first that the project has not accepted."""
-        return next((r for r in rejections if not self.accepts(r.code, r.candidate.name)), None)
+        return next((r for r in rejections if not self.waives(r.code, r.candidate.name)), None)
+
+    def waives(self, code: str, name: str) -> bool:
+        """Accepting the note that a rule applied does not switch the rule off."""
+        return code != "rule-applied" and bool(self.accepts(code, name))
 
     def _read(self, lines: Iterable[Line]) -> list[Want]:
         wants = []
@@ -87,9 +91,9 @@ class Wants:
                 if want := self._want(line):
                     wants.append(want)
             except ValueError as error:
-                cause = text.without_credentials(str(error).partition("\n")[0])
+                cause = str(error).partition("\n")[0]
                 raise InputError(
-                    f"{line.origin}: cannot read {text.without_credentials(line.text)!r}: {cause}",
+                    f"{line.origin}: cannot read {text.quoted(line.text)}: {cause}",
                     "write a requirement as in `torch>=2.8` or `name @ URL`",
                 ) from error
         return sorted(wants, key=lambda want: (want.name, str(want.requirement)))

@@ -2,14 +2,11 @@ $builds = if ($env:CWLOCK_CACHE_DIR) { "$env:CWLOCK_CACHE_DIR/builds" }
 elseif ($windows) { "$env:LOCALAPPDATA/cwlock/cwlock/Cache/builds" }
 elseif ($env:XDG_CACHE_HOME) { "$env:XDG_CACHE_HOME/cwlock/builds" }
 else { "$HOME/.cache/cwlock/builds" }
-$stamp = [IO.Path]::Combine($venv, '.cwlock-builds')
 
-# These very builds are installed, and so is the rest of the lock.
-function Test-Current([string]$keys, [string[]]$options) {
-    if ($env:CWLOCK_REBUILD -or -not [IO.File]::Exists($stamp)) { return $false }
-    if ([IO.File]::ReadAllText($stamp).Trim() -cne $keys) { return $false }
-    & $uv @sync @options --check *> $null
-    return $LASTEXITCODE -eq 0
+# These very builds are installed.
+function Test-Built([string[]]$keys) {
+    if ($env:CWLOCK_REBUILD -or -not [IO.File]::Exists($python)) { return $false }
+    return -not (Invoke-Inventory (@('unbuilt') + $keys))
 }
 
 function Find-Nvcc([string]$major, [string]$hint, [string[]]$sms) {
@@ -92,7 +89,7 @@ function Build-Package($nvcc, $name, $key, $jobs, $gb, $hashes, [string[]]$setti
         [Environment]::SetEnvironmentVariable($variable, $value)
     }
     Invoke-Uv @(
-        'pip', 'install', '-r', $lock, '--python', $python, '--group', "build-$name", $hashes,
+        'pip', 'install', '-r', $effective, '--python', $python, '--group', "build-$name", $hashes,
         '--no-build-isolation-package', $name, '--cache-dir', $cache
     )
     Restore-Variables $before

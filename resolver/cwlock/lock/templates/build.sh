@@ -1,11 +1,9 @@
 builds=${CWLOCK_CACHE_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/cwlock}/builds
-stamp=$venv/.cwlock-builds
 
-# is_current KEYS UV_OPTION...: these very builds are installed, and so is the rest of the lock.
-is_current() {
-    [ -z "${CWLOCK_REBUILD:-}" ] && [ -f "$stamp" ] && [ "$(cat "$stamp")" = "$1" ] || return 1
-    shift
-    uv_sync "$@" --check >/dev/null 2>&1
+# is_built NAME=KEY...: these very builds are installed.
+is_built() {
+    [ -z "${CWLOCK_REBUILD:-}" ] && [ -x "$python" ] && missing=$(inventory unbuilt "$@") &&
+        [ -z "$missing" ]
 }
 
 # check_nvcc MAJOR HINT SM...
@@ -72,7 +70,7 @@ build() {
     "$uv" pip uninstall --quiet --python "$python" "$name" || exit 1
     (
         export "$limit" "$@"
-        exec "$uv" pip install -r "$lock" --python "$python" --group "build-$name" "$hashes" \
+        exec "$uv" pip install -r "$effective" --python "$python" --group "build-$name" "$hashes" \
             --no-build-isolation-package "$name" --cache-dir "$cache"
     ) || exit 1
 }

@@ -9,6 +9,8 @@ function Restore-Variables($saved) {
 }
 $ErrorActionPreference = 'Continue'
 $inherited = [Environment]::GetEnvironmentVariables()
+$inventory = @'
+@INVENTORY@'@
 try {
 @BODY@
 } catch {

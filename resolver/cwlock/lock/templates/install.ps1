@@ -9,6 +9,9 @@ $exe = if ($windows) { '.exe' } else { '' }
 $venv = [IO.Path]::GetFullPath([IO.Path]::Combine($PWD.ProviderPath, $venv))
 $scripts = [IO.Path]::Combine($venv, $(if ($windows) { 'Scripts' } else { 'bin' }))
 $python = [IO.Path]::Combine($scripts, "python$exe")
+# conda on Windows keeps Python at the top.
+if ([IO.File]::Exists("$venv/python.exe")) { $python = "$venv/python.exe" }
+$effective = [IO.Path]::Combine($venv, '.cwlock', 'pylock.toml')
 if (-not $env:UV_PREVIEW_FEATURES) { $env:UV_PREVIEW_FEATURES = 'pylock' }
 
 function Invoke-Uv([string[]]$arguments) {
@@ -16,14 +19,44 @@ function Invoke-Uv([string[]]$arguments) {
     if ($LASTEXITCODE) { throw "uv $($arguments[0, 1]) failed" }
 }
 
+function Invoke-Inventory([string[]]$arguments) {
+    $inventory | & $python -I - $venv $lock $project @arguments
+    if ($LASTEXITCODE -eq 2) { throw [ArgumentException]'Nothing was changed.' }
+    if ($LASTEXITCODE) { throw "cannot read $venv" }
+}
+
 function New-Environment([string]$version) {
     if (-not [IO.File]::Exists($python)) {
         Invoke-Uv 'venv', '--no-project', '--python', $version, $venv
+        Invoke-Inventory 'made'
     }
 }
 
-# Makes the environment match the lock. One that holds cwlock or this uv keeps its other packages.
-$sync = 'pip', 'sync', $lock, '--python', $python
-if ([IO.File]::Exists("$scripts/cwlock$exe") -or [IO.Path]::GetDirectoryName($uv) -eq $scripts) {
-    $sync = 'pip', 'install', '-r', $lock, '--python', $python
+function Set-Login($origin, $index, $userVariable, $passwordVariable, $user, $password, $secret, $advice) {
+    if (-not (Test-Path "env:$userVariable") -and -not (Test-Path "env:$passwordVariable")) {
+        if (-not $secret) { if ($advice) { Say $advice }; return }
+        [Environment]::SetEnvironmentVariable($userVariable, $user)
+        [Environment]::SetEnvironmentVariable($passwordVariable, $password)
+    }
+    $count = [int]$env:GIT_CONFIG_COUNT
+    $helper = "!printf 'username=%s\npassword=%s\n' `"`$$userVariable`" `"`$$passwordVariable`" #"
+    [Environment]::SetEnvironmentVariable("GIT_CONFIG_KEY_$count", "credential.$origin.helper")
+    [Environment]::SetEnvironmentVariable("GIT_CONFIG_VALUE_$count", $helper)
+    $env:GIT_CONFIG_COUNT = $count + 1
+    $env:UV_INDEX = "$env:UV_INDEX $index"
+}
+
+function Install-Wheels([string[]]$options) {
+    $again = @(Invoke-Inventory 'prepare')
+    Invoke-Uv (@('pip', 'install', '-r', $effective, '--python', $python) + $again + $options)
+    Invoke-Inventory 'note'
+}
+
+# Nothing is removed until the lock is installed, so a failed download leaves what was there.
+function Sync-Environment([string]$hashes) {
+    Install-Wheels $hashes
+    if ($unwanted = @(Invoke-Inventory 'unwanted', $uv)) {
+        Invoke-Uv (@('pip', 'uninstall', '--python', $python) + $unwanted)
+        Install-Wheels '--quiet', $hashes
+    }
 }

@@ -1,0 +1,173 @@
+"""Holds an environment against the lock. The environment's own Python runs this, from 3.8 on."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import hashlib
+import json
+import os
+import re
+import sys
+import sysconfig
+from importlib import metadata
+from typing import Any
+
+PIP_LIKE = ("pip", "uv", "poetry", "pdm")
+TOOLS = ("cwlock", "pip", "uv")
+PROJECT_FILES = ("pyproject.toml", "setup.py", "requirements.txt", "pylock.toml", ".git")
+STRING = r"""\s*=\s*("(?:[^"\\]|\\.)*"|'[^']*')"""
+
+
+def read(path: str) -> str:
+    with contextlib.suppress(OSError), open(path, encoding="utf-8-sig", errors="replace") as file:
+        return file.read()
+    return ""
+
+
+def write(path: str, text: str) -> None:
+    if read(path) != text:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "w", encoding="utf-8") as file:
+            file.write(text)
+
+
+def normal(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def value(key: str, entry: str) -> str:
+    match = re.search(r"(?<![\w-])" + key + STRING, entry)
+    return "" if not match else json.loads(match[1]) if match[1][0] == '"' else match[1][1:-1]
+
+
+class Inventory:
+    """`notes` remember which file each package was installed from, since uv does not."""
+
+    def __init__(self, venv: str, lock: str, project: str) -> None:
+        self.venv, self.lock, self.project = venv, lock, os.path.realpath(project)
+        self.head, *entries = re.split(r"(?m)^(?=\[\[packages\]\])", read(lock))
+        if not entries and not re.search(r"packages\s*=\s*\[\]", self.head):
+            sys.exit(f"error: {lock} has no [[packages]] tables\nhint: run `cwlock resolve`")
+        self.wanted = {normal(value("name", entry)): entry for entry in entries}
+        sites = sorted({sysconfig.get_path("purelib"), sysconfig.get_path("platlib")})
+        found = ((d.metadata["Name"], d) for d in metadata.distributions(path=sites))
+        self.have = {normal(name): dist for name, dist in found if name}
+        self.foreign = self.owned_by_others()
+        self.path = os.path.join(venv, ".cwlock", "installed.json")
+        self.notes: dict[str, Any] = {"files": {}}
+        with contextlib.suppress(ValueError):
+            self.notes.update(json.loads(read(self.path)))
+
+    def owned_by_others(self) -> set[str]:
+        """conda's packages may name any installer, so its own records count too."""
+        conda = "".join(map(read, glob.glob(glob.escape(self.venv) + "/conda-meta/*.json")))
+        listed = re.findall(r'site-packages/([^/"-]+)-([^/"-]+)[^/"]*\.(?:dist|egg)-info', conda)
+        releases = {(normal(name), version) for name, version in listed}
+        default = "pip" if sys.prefix != sys.base_prefix else "the system"
+        return {
+            name
+            for name, dist in self.have.items()
+            if (name, dist.version) in releases
+            or (dist.read_text("INSTALLER") or default).lower().split(" ")[0].strip()
+            not in PIP_LIKE
+        }
+
+    def mark(self, name: str, source: str) -> str:
+        """It changes with the lock's file, and with a reinstall by any other tool."""
+        record = self.have[name].read_text("RECORD") if name in self.have else None
+        return hashlib.sha256(f"{source} {record}".encode()).hexdigest()[:16]
+
+    def is_current(self, name: str, source: str) -> bool:
+        return bool(self.notes["files"].get(name) == self.mark(name, source))
+
+    def hashes(self) -> dict[str, str]:
+        """Of what the main install covers. uv itself tells one commit or folder from another."""
+        ours = (item for item in self.wanted.items() if item[0] not in self.foreign)
+        return {n: value("sha256", e) for n, e in ours if "dependency_groups" not in e}
+
+    def is_the_projects(self) -> bool:
+        if self.notes.get("made-for") == self.project:
+            return True
+        folder = os.path.dirname(os.path.realpath(self.venv))
+        while not any(os.path.exists(os.path.join(folder, name)) for name in PROJECT_FILES):
+            if folder in (self.project, os.path.dirname(folder)):
+                break
+            folder = os.path.dirname(folder)
+        everything = (os.path.realpath(os.path.expanduser("~")), os.path.dirname(folder))
+        return folder == self.project and folder not in everything
+
+    def save(self) -> None:
+        write(self.path, json.dumps(self.notes, indent=1, sort_keys=True))
+
+    # What the script asks. Each answer is a list of words.
+
+    def made(self) -> None:
+        self.notes["made-for"] = self.project
+        self.save()
+
+    def prepare(self) -> list[str]:
+        """Writes the lock without what another installer owns, and names what to reinstall."""
+        for name in sorted(self.foreign & set(self.wanted)):
+            if value("verdict", self.wanted[name]) != "none":
+                print(f"error: another installer owns the {name} in {self.venv}", file=sys.stderr)
+                print("hint: remove it with that one, or choose another --venv", file=sys.stderr)
+                sys.exit(2)
+
+        def absolute(match: re.Match[str]) -> str:
+            path = os.path.join(os.path.dirname(self.lock), value("path", match[0]))
+            return "path = " + json.dumps(os.path.abspath(path), ensure_ascii=False)
+
+        ours = "".join(e for name, e in self.wanted.items() if name not in self.foreign)
+        head = self.head if ours or not self.wanted else "packages = []\n" + self.head
+        copy = head + re.sub(r"(?<![\w-])path" + STRING, absolute, ours)
+        write(os.path.join(self.venv, ".cwlock", "pylock.toml"), copy)
+        stale = (n for n, sha in self.hashes().items() if not self.is_current(n, sha))
+        return [f"--reinstall-package={name}" for name in stale if name in self.have]
+
+    def note(self, *builds: str) -> None:
+        """Each of `builds` is NAME=KEY. Without any, the main install has just been done."""
+        sources = dict(build.split("=") for build in builds) or self.hashes()
+        self.notes["files"].update({name: self.mark(name, sha) for name, sha in sources.items()})
+        self.save()
+
+    def unbuilt(self, *builds: str) -> list[str]:
+        return [build for build in builds if not self.is_current(*build.split("="))]
+
+    def unwanted(self, uv: str) -> list[str]:
+        """What may be removed. A wanted package that shares files with it is installed again."""
+        holds_tools = "cwlock" in self.have or uv.startswith(os.path.join(self.venv, ""))
+        if not os.environ.get("CWLOCK_EXACT") and (holds_tools or not self.is_the_projects()):
+            return []
+        kept = list(TOOLS)
+        for name in kept:
+            lines = self.have[name].requires or () if name in self.have else ()
+            needs = (re.split(r"[^\w.-]", line)[0] for line in lines if "extra ==" not in line)
+            kept += set(map(normal, needs)) - set(kept)
+        names = sorted(set(self.have) - set(self.wanted) - self.foreign - set(kept))
+        files = {str(path) for name in names for path in self.have[name].files or ()}
+        for name in set(self.wanted) & set(self.have) if files else ():
+            if not files.isdisjoint(map(str, self.have[name].files or ())):
+                self.notes["files"].pop(name, None)
+        self.save()
+        return names
+
+    def report(self) -> None:
+        extra = sorted(set(self.have) - set(self.wanted) - self.foreign - set(TOOLS))
+        locked = {name: value("version", self.wanted[name]) for name in self.wanted}
+        other = {n: self.have[n].version for n in sorted(self.foreign & set(locked))}
+        other = {name: version for name, version in other.items() if version != locked[name]}
+        self.notes.update(extra=extra, differing=other)
+        self.save()
+        lines = [f"{self.venv} {'holds' if extra else 'matches'} {self.lock}"] if not other else []
+        for name, version in other.items():
+            lines.append(f"warning: {name} stays at {version}, not {locked[name]}: another "
+                         "installer owns it")  # fmt: skip
+        if extra:
+            lines.append(f"Not in the lock, and left in place: {', '.join(extra)}")
+            lines.append("`cwlock sync --exact` (or CWLOCK_EXACT=1) removes them")
+        print(*lines, sep="\n", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    print(*getattr(Inventory(*sys.argv[1:4]), sys.argv[4])(*sys.argv[5:]) or (), sep="\n", end="")
