@@ -3,9 +3,9 @@
 import functools
 import os
 import tomllib
-from typing import Any
 
 import cwlock_indexes
+from cwlock.table import Table
 
 
 def path(name: str) -> str:
@@ -13,6 +13,6 @@ def path(name: str) -> str:
 
 
 @functools.cache
-def table(name: str) -> dict[str, Any]:
+def table(name: str) -> Table:
     with open(path(f"{name}.toml"), "rb") as file:
-        return tomllib.load(file)
+        return Table(tomllib.load(file), f"{name}.toml")

@@ -30,3 +30,14 @@ class FetchError(CwlockError):
 
 class OfflineError(FetchError):
     """Something is needed that the cache does not hold."""
+
+
+def error_at(origin: str, message: str, hint: str = "") -> InputError:
+    """An error that names its place."""
+    return InputError(f"{origin}: {message}", hint)
+
+
+def quoted(text: str) -> str:
+    """Input, fit for a message. Credentials go first: a shortened URL would hide them."""
+    text = without_credentials(text)
+    return repr(text if len(text) <= 100 else text[:97] + "...")

@@ -1,41 +1,179 @@
-"""Verdicts and findings: what cwlock has to say about a package."""
+"""Verdicts, findings and remedies: what cwlock has to say about a package."""
 
 from collections.abc import Iterable
+from enum import StrEnum
 from typing import Literal, NamedTuple
 
+from cwlock.dotted import Dotted
+
 Severity = Literal["error", "warning", "note"]
-Verdict = Literal["native", "jit", "missing", "none", "unknown"]
+Verdict = Literal["native", "jit", "missing", "none", "unused", "unknown"]
 
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
-CODES = """
-    no-solution search-limit no-kernel-image ptx-only ptx-too-new partial-kernels source-build
-    driver-too-old cuda-mismatch cpu-only torch-abi jit-toolchain file-clash missing-feature
-    glibc-too-old platform-mismatch held-back missing-extra rule-applied nightly index-skipped
-    unverified assumed-pypi differs stale-lock install-failed ignored-setting"""
+
+
+class Code(StrEnum):
+    """The kind of a finding. A project's rules may bring codes of their own."""
+
+    NO_SOLUTION = "no-solution"
+    SEARCH_LIMIT = "search-limit"
+    NO_KERNEL_IMAGE = "no-kernel-image"
+    PTX_ONLY = "ptx-only"
+    PTX_TOO_NEW = "ptx-too-new"
+    PARTIAL_KERNELS = "partial-kernels"
+    SOURCE_BUILD = "source-build"
+    DRIVER_TOO_OLD = "driver-too-old"
+    CUDA_MISMATCH = "cuda-mismatch"
+    CPU_ONLY = "cpu-only"
+    NEEDS_GPU = "needs-gpu"
+    UNUSED_GPU_CODE = "unused-gpu-code"
+    TORCH_ABI = "torch-abi"
+    JIT_TOOLCHAIN = "jit-toolchain"
+    FILE_CLASH = "file-clash"
+    MISSING_FEATURE = "missing-feature"
+    GLIBC_TOO_OLD = "glibc-too-old"
+    PLATFORM_MISMATCH = "platform-mismatch"
+    HELD_BACK = "held-back"
+    MISSING_EXTRA = "missing-extra"
+    RULE_APPLIED = "rule-applied"
+    NIGHTLY = "nightly"
+    INDEX_SKIPPED = "index-skipped"
+    UNVERIFIED = "unverified"
+    ASSUMED_PYPI = "assumed-pypi"
+    IGNORED_SETTING = "ignored-setting"
+    DIFFERS = "differs"
+    STALE_LOCK = "stale-lock"
+    INSTALL_FAILED = "install-failed"
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Code":
+        code = str.__new__(cls, value)
+        code._name_ = code._value_ = str(value)
+        return code
+
+
+class SetVariable(NamedTuple):
+    """The remedy of pointing a variable at a program of a CUDA toolkit."""
+
+    variable: str
+    program: str
+    release: Dotted
+
+    def __str__(self) -> str:
+        return f"set {self.variable} to the {self.program} of CUDA {self.release}"
+
+
+class UpgradeDriver(NamedTuple):
+    """The remedy of a newer driver, or else of a build for the CUDA major `or_cuda`."""
+
+    driver: int
+    or_cuda: int | None = None
+
+    def __str__(self) -> str:
+        otherwise = f", or take a CUDA {self.or_cuda} build" if self.or_cuda else ""
+        return f"use driver {self.driver} or newer (--driver {self.driver}){otherwise}"
+
+
+class NewPin(NamedTuple):
+    """A release to move to: from `index_name` if not from PyPI, or built for `arch`."""
+
+    name: str
+    version: str
+    index_name: str = ""
+    arch: str = ""
+
+    def __str__(self) -> str:
+        pin = f"{self.name}=={self.version}"
+        if self.arch:
+            return f"{pin} built from source for {self.arch}"
+        return f"{pin} from the {self.index_name} index" if self.index_name else pin
+
+
+class ChangePins(NamedTuple):
+    """The remedy of other versions, which may need a newer `driver`."""
+
+    pins: tuple[NewPin, ...]
+    driver: int | None = None
+
+    def __str__(self) -> str:
+        driver = f" (driver {self.driver})" if self.driver else ""
+        return f"change to {', '.join(map(str, self.pins))}{driver}"
+
+
+class LeaveOut(NamedTuple):
+    """The remedy of not asking for a package on this target, by a `marker` where one can say so."""
+
+    package: str
+    marker: str = ""
+
+    def __str__(self) -> str:
+        if self.marker:
+            return f"leave it out here with a marker: `{self.package}; {self.marker}`"
+        return f"move {self.package} to an extra, and name that under the GPU targets' `extras`"
+
+
+class Accepted(NamedTuple):
+    """Stands in place of a remedy when the project has chosen to live with a finding."""
+
+    reason: str
+
+    def __str__(self) -> str:
+        return f"accepted: {self.reason}"
+
+
+# Plain text is advice for a person. No decision rests on it.
+Remedy = SetVariable | UpgradeDriver | ChangePins | LeaveOut | Accepted | str
 
 
 class Finding(NamedTuple):
-    """`package` is None for a finding about the target or an index."""
+    """One thing to know about a stack. `package` is None if it concerns the target or an index.
 
-    code: str
+    `reason` is the message as it is said of a release that has just been named.
+    """
+
+    code: Code
     severity: Severity
     package: str | None
     message: str
-    hint: str = ""
+    remedy: Remedy = ""
+    reason: str = ""
+
+    @classmethod
+    def about(
+        cls, name: str, code: Code, severity: Severity, text: str, remedy: Remedy = ""
+    ) -> "Finding":
+        """`text` calls the package {it}, and what is the package's {its}."""
+        message = text.replace("{it}", name).replace("{its}", f"{name}'s")
+        reason = text.replace("{it}", "it").replace("{its}", "its")
+        return cls(code, severity, name, message, remedy, reason)
+
+    @property
+    def hint(self) -> str:
+        return str(self.remedy)
 
     def accepted(self, reason: str) -> "Finding":
         """As a note, if the project has given a reason to live with it."""
-        return self._replace(severity="note", hint=f"accepted: {reason}") if reason else self
+        return self._replace(severity="note", remedy=Accepted(reason)) if reason else self
+
+    def to_json(self) -> dict[str, str | None]:
+        return {
+            "code": self.code.value,
+            "severity": self.severity,
+            "package": self.package,
+            "message": self.message,
+            "hint": self.hint,
+        }
 
 
-def in_order(findings: Iterable[Finding]) -> list[Finding]:
+def in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """The gravest first, without repeats, whatever order they arose in."""
-    return sorted(
-        set(findings),
-        key=lambda f: (SEVERITIES.index(f.severity), f.package or "", f.code, f.message),
-    )
+
+    def key(f: Finding) -> tuple[int | str, ...]:
+        return SEVERITIES.index(f.severity), f.package or "", f.code, f.message, f.hint
+
+    return tuple(sorted(set(findings), key=key))
 
 
-def fails(findings: Iterable[Finding], strict: bool) -> bool:
+def fails(findings: Iterable[Finding], strict: bool = False) -> bool:
     fatal = ("error", "warning") if strict else ("error",)
     return any(finding.severity in fatal for finding in findings)

@@ -19,7 +19,7 @@ def only(content, chunk=1 << 20):
 @pytest.mark.parametrize("make", [library, dll])
 @pytest.mark.parametrize("abi", ["c++", "stable", ""])
 def test_torch_abi(make, abi):
-    assert only(make("sm_80", abi=abi)).torch_abi == abi
+    assert only(make("sm_80", abi=abi)).abi == abi
 
 
 @pytest.mark.parametrize("cxx11", [True, False, None])
@@ -92,5 +92,5 @@ def test_a_library_from_a_real_linker(tmp_path, hash_style, declaration, abi, cx
     facts = file_facts((tmp_path / "ext.so").read_bytes())
     (found,) = facts.libraries
     assert groups(facts) == {"sm_75 sm_80 sm_90a compute_80": 1}
-    assert (found.needs, found.torch_abi, found.cxx11) == (("libcudart.so.12",), abi, cxx11)
+    assert (found.needs, found.abi, found.cxx11) == (("libcudart.so.12",), abi, cxx11)
     assert found.glibc.major == 2

@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from cwlock.binary.facts import Facts, Group, Image, Library
-from cwlock.compat.kernels import judge
-from cwlock.target import request
-from cwlock.target.cuda import Dotted
+from cwlock.dotted import Dotted
+from cwlock.target.spec import TargetSpec
+from support.scanning import judged
 
 
 @pytest.fixture
@@ -58,8 +58,8 @@ def test_verdicts_from_the_listed_groups(rows):
     for row in rows:
         name = row["filename"].partition("-")[0].replace("_", "-")
         for case in row.get("verdicts", ()):
-            (target,) = request.possible_targets(options(row, case))
-            result = judge(name, listed_facts(row), target)
+            (target,) = TargetSpec.parse(options(row, case)).targets()
+            result = judged(name, listed_facts(row), target)
             wrong += disagreement(row, case, result.verdict, [f.code for f in result.findings])
     assert wrong == []
 

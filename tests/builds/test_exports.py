@@ -1,6 +1,5 @@
 """The exports, given to the real pip and uv."""
 
-import contextlib
 import importlib.util
 import sys
 import tomllib
@@ -8,8 +7,8 @@ import tomllib
 import pytest
 
 from cwlock.errors import InputError
-from cwlock.lock import export, export_docker, export_uv
-from cwlock.lock.export_mark import without_exported
+from cwlock.inputs.export_mark import without_exported
+from cwlock.install import export, export_docker, export_uv
 from support.locks import PYTHON, builds, installed, run, stack, target, wheel_row, write_lock
 from support.wheels import torch, wheel
 
@@ -62,7 +61,7 @@ def uv_lock(cwlock):
 
 @needs_pip
 def test_pip_installs_the_requirements_and_the_commands_below_them(cwlock, server, lock):
-    text, notes = export.requirements(lock)
+    text, notes = export.requirements(lock, str(cwlock.folder))
     assert notes == ["ext needs a pip command of its own, which is in a comment at the end"]
     cwlock.write("requirements.txt", text)
     venv = cwlock.folder / "env"
@@ -86,8 +85,7 @@ def test_pip_installs_local_wheels_by_relative_path(cwlock):
         rows.append(wheel_row(dist, "", "path"))
         rows[-1]["wheels"][0]["path"] = f"../{folder}/{dist.filename}"
     lock = write_lock(cwlock, rows, target(), "locks/pylock.toml")
-    with contextlib.chdir(cwlock.folder):
-        cwlock.write("requirements.txt", export.requirements(lock).text)
+    cwlock.write("requirements.txt", export.requirements(lock, str(cwlock.folder)).text)
     assert run(cwlock, sys.executable, "-m", "venv", "env").returncode == 0
     done = run(cwlock, "env/bin/pip", "install", "--no-index", "-r", "requirements.txt")
     assert done.returncode == 0, done.stderr
@@ -97,7 +95,7 @@ def test_pip_installs_local_wheels_by_relative_path(cwlock):
 def test_a_url_cannot_add_a_line_or_an_option(cwlock):
     url = "https://example.org/a.whl --pre ${HOME}\n--index-url x"
     text, _ = export.requirements(
-        write_lock(cwlock, [wheel_row(wheel("a", "1"), url, "url")], target())
+        write_lock(cwlock, [wheel_row(wheel("a", "1"), url, "url")], target()), "."
     )
     assert text.splitlines()[2:-1] == [
         "a @ https://example.org/a.whl%20--pre%20%24%7BHOME%7D%0A--index-url%20x \\"

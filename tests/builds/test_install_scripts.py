@@ -5,12 +5,13 @@ import shutil
 
 import pytest
 
-from cwlock.compat import recipes
+from cwlock.compat.judge import Judge
 from cwlock.errors import InputError
-from cwlock.lock import built, script
+from cwlock.install import built, script
 from support.locks import (
     EXT,
     FILES,
+    KNOWLEDGE,
     build_row,
     builds,
     commit,
@@ -151,14 +152,16 @@ def test_a_conda_toolkit_is_taken_from_its_targets_folder(cwlock, server, instal
 
 
 def test_a_build_with_no_cuda_sources_needs_no_toolkit(cwlock, server, install):
-    recipe = recipes.general(uses_torch=True, has_cuda=False)
-    assert recipes.obstacle(recipe, target(cuda="12.6")) == ""
-    plan, rows = recipes.plan(recipe, target(), None), stack(server, target())
-    rows[0]["tool"]["cwlock"] |= {"build": plan.to_json(), "verdict": plan.verdict}
+    recipe = KNOWLEDGE.recipes.general(is_extension=True, has_cuda=False)
+    judge = Judge(target(cuda="12.6"), KNOWLEDGE)
+    assert judge.device.obstacle(recipe) is None
+    plan, rows = judge.device.plan(recipe, None), stack(server, target())
+    rows[0]["tool"]["cwlock"]["verdict"] = plan.verdict
+    rows[0]["tool"]["cwlock"]["build"] |= {"arch": plan.arch, "sms": list(plan.sms), "env": {}}
     lock = write_lock(cwlock, rows, target())
     done = install(lock, CUDA_HOME="/nowhere", **NO_KERNELS)
     assert done.returncode == 0, done.stderr
-    assert built.check(lock.entries[0], str(cwlock.folder / ".venv"), target()).findings == []
+    assert built.check(lock.entries[0], str(cwlock.folder / ".venv"), judge).findings == ()
 
 
 def test_a_git_commit_is_built(cwlock, server, install, home, tmp_path):
@@ -211,7 +214,9 @@ def test_the_real_nvcc_makes_the_planned_kernels(cwlock, server, install):
     done = install(lock)
     assert done.returncode == 0, done.stderr
     venv = str(cwlock.folder / ".venv")
-    result = built.check(lock.entries[0], venv, goal)
-    assert (result.verdict, result.images, result.findings) == ("native", ["sm_80", "sm_90"], [])
-    [failure] = built.check(lock.entries[0], venv, goal._replace(sms=(120,))).findings
+    result = built.check(lock.entries[0], venv, Judge(goal, KNOWLEDGE))
+    assert (result.verdict, result.images, result.findings) == ("native", ("sm_80", "sm_90"), ())
+    [failure] = built.check(
+        lock.entries[0], venv, Judge(target(120, nvcc_release()), KNOWLEDGE)
+    ).findings
     assert failure.message.endswith("no machine code for sm_120: it holds only sm_80, sm_90")

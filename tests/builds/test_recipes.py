@@ -1,23 +1,32 @@
 import pytest
-import tomlkit
 from packaging.requirements import Requirement
 from packaging.version import Version
 
 from cwlock import data
-from cwlock.compat import recipes
-from cwlock.target import cuda, gpus
-from support.locks import target
+from cwlock.compat.nvidia.builds import Builder
+from cwlock.target.hardware import SHIPPED
+from support.answers import publish, resolve
+from support.locks import KNOWLEDGE, target
+from support.wheels import sdist, torch, wheel
 
-RECIPES = data.table("recipes")["recipe"]
+RECIPES = data.table("recipes").data["recipe"]
 
 
 def find(pin):
     name, version = pin.split("==")
-    return recipes.find(name, Version(version))
+    return KNOWLEDGE.recipes.find(name, Version(version))
+
+
+def obstacle(recipe, goal):
+    return Builder(recipe, goal.device, KNOWLEDGE).obstacle()
+
+
+def planned(recipe, goal, framework):
+    return Builder(recipe, goal.device, KNOWLEDGE, framework).plan()
 
 
 @pytest.mark.parametrize(
-    ("pin", "sm", "toolkit", "torch", "arch", "note"),
+    ("pin", "sm", "toolkit", "framework", "arch", "note"),
     [
         ("xformers==0.0.35", 120, "12.8", "2.10", "12.0", ""),
         ("xformers==0.0.35", 121, "12.8", "2.10", "12.0", "toolkit 12.8 cannot compile 12.1"),
@@ -32,10 +41,10 @@ def find(pin):
         ("llama-cpp-python==0.3.38", (89, 120), "12.8", None, "89-real;120-real", ""),
     ],
 )
-def test_the_arch_suits_project_toolkit_and_torch(pin, sm, toolkit, torch, arch, note):
+def test_the_arch_suits_project_toolkit_and_torch(pin, sm, toolkit, framework, arch, note):
     goal = target(sm, toolkit)
-    assert recipes.obstacle(find(pin), goal) == ""
-    plan = recipes.plan(find(pin), goal, torch and Version(torch))
+    assert obstacle(find(pin), goal) == ""
+    plan = planned(find(pin), goal, framework and Version(framework))
     assert (plan.arch, plan.note, plan.verdict) == (arch, note, "native")
 
 
@@ -54,24 +63,23 @@ def test_the_arch_suits_project_toolkit_and_torch(pin, sm, toolkit, torch, arch,
     ],
 )
 def test_a_build_that_cannot_help_says_why(pin, sm, toolkit, expected):
-    assert expected in recipes.obstacle(find(pin), target(sm, toolkit))
+    assert expected in obstacle(find(pin), target(sm, toolkit))
 
 
 def test_llama_cpp_reaches_sm_121_on_an_old_toolkit_only_through_ptx():
-    plan = recipes.plan(find("llama-cpp-python==0.3.38"), target(121, "12.8"), None)
-    assert plan.verdict == "jit"
-    assert dict(plan.env) == {"CMAKE_ARGS": "-DGGML_CUDA=on -DCMAKE_CUDA_ARCHITECTURES=90-virtual"}
+    plan = planned(find("llama-cpp-python==0.3.38"), target(121, "12.8"), None)
+    assert (plan.verdict, plan.arch) == ("jit", "90-virtual")
 
 
 def test_deepspeed_promises_no_kernels():
-    assert recipes.plan(find("deepspeed==0.20.3"), target(), Version("2.10")).verdict == "none"
+    assert planned(find("deepspeed==0.20.3"), target(), Version("2.10")).verdict == "none"
 
 
 def test_only_xformers_with_kernels_is_built_unasked():
     assert [name for name, row in RECIPES.items() if row.get("automatic")] == ["xformers"]
     assert find("xformers==0.0.35").automatic
     assert find("xformers==0.0.36") is None
-    assert recipes.has_recipe("xformers") and not recipes.has_recipe("numpy")
+    assert "xformers" in KNOWLEDGE.recipes and "numpy" not in KNOWLEDGE.recipes
 
 
 def test_releases_are_laid_over_their_recipe():
@@ -81,12 +89,15 @@ def test_releases_are_laid_over_their_recipe():
     assert ("torch" in new.requires, new.why_bounds) == (True, "")
 
 
-def test_the_plan_is_the_table_in_the_lock():
-    table = recipes.plan(find("flash-attn==2.8.3"), target(), Version("2.8")).to_json()
-    assert tomlkit.parse(tomlkit.dumps(table)) == {
+def test_the_plan_is_the_table_in_the_lock(cwlock, server):
+    publish(server, torch("2.8.0"), sdist("flash-attn", "2.8.3"))
+    tools = ["ninja", "packaging", "psutil", "setuptools", "wheel"]
+    publish(server, *(wheel(name, "1") for name in tools))
+    resolve(cwlock, "flash-attn")
+    assert cwlock.lock()["packages"][0]["tool"]["cwlock"]["build"] == {
         "arch": "120",
         "sms": [120],
-        "requires": ["ninja", "packaging", "psutil", "setuptools", "torch", "wheel"],
+        "requires": sorted([*tools, "torch"]),
         "env": {
             "FLASH_ATTENTION_FORCE_BUILD": "TRUE",
             "FLASH_ATTN_CUDA_ARCHS": "120",
@@ -99,21 +110,22 @@ def test_the_plan_is_the_table_in_the_lock():
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_every_row_is_sound(name):
-    keys = {field.replace("_", "-") for field in recipes.Recipe._fields} | {"versions", "release"}
     assert RECIPES[name]["source"]
     for row in (RECIPES[name], *RECIPES[name].get("release", ())):
-        assert set(row) <= keys
-        assert set(row.get("offers", ())) <= set(gpus.table())
         bounded = any("<" in str(Requirement(text).specifier) for text in row.get("requires", ()))
         assert bounded == ("why-bounds" in row)
 
 
 @pytest.mark.parametrize("name", RECIPES)
 def test_no_plan_asks_a_toolkit_for_what_it_cannot_compile(name):
-    recipe = recipes.find(name, Version("0.0.35" if "versions" in RECIPES[name] else "999"))
-    goals = [target(sm, str(toolkit)) for sm in gpus.table() for toolkit in cuda.flavours()]
-    possible = [goal for goal in goals if not recipes.obstacle(recipe, goal)]
+    recipe = KNOWLEDGE.recipes.find(
+        name, Version("0.0.35" if "versions" in RECIPES[name] else "999")
+    )
+    goals = [
+        target(sm, str(toolkit)) for sm in SHIPPED.gpus for toolkit in SHIPPED.toolkits.flavours
+    ]
+    possible = [goal for goal in goals if not obstacle(recipe, goal)]
     assert possible
     for goal in possible:
-        for sm in recipes.plan(recipe, goal, None).sms:
-            assert gpus.table()[sm].compiled_by(goal.flavour), goal
+        for sm in planned(recipe, goal, None).sms:
+            assert SHIPPED.gpus[sm].compiled_by(goal.device.flavour), goal

@@ -1,19 +1,26 @@
 import gzip
 import io
-import json
 import os
 import tarfile
 
 import pytest
 
 from cwlock.errors import FetchError, InputError, MalformedError, OfflineError
-from cwlock.index import sources
-from cwlock.index.sources import SourceInfo, checkout, read_sdist, read_tree, run_backend
+from cwlock.sources import git as repositories
+from cwlock.sources import sdist as sources
+from cwlock.sources.backend import run_backend
+from cwlock.sources.declared import SourceInfo
+from cwlock.sources.sdist import read_sdist
+from cwlock.sources.tree import read_tree
 from support.locks import commit, git
 from support.wheels import sdist, wheel, zipped
 
 COMPUTED = "from setuptools import setup\nsetup(name='a', install_requires=compute())"
 EGG = {"a.egg-info/PKG-INFO": "Name: a"}
+
+
+def checkout(url, cache, offline):
+    return repositories.checkout(url, cache, offline, os.environ)
 
 
 def read(dist):
@@ -32,7 +39,6 @@ def test_an_sdist_is_read_without_running_it(tmp_path):
     files = {"setup.py": script, "csrc/kernel.cu": ""}
     info = read(sdist("a", "1.0", ["torch>=2"], files, ">=3.9", dynamic=["Requires-Dist"]))
     assert info == SourceInfo("a", "1.0", ("torch>=2",), ">=3.9", ("setuptools",), True, True)
-    assert SourceInfo.from_json(json.loads(json.dumps(info))) == info
     assert not (tmp_path / "ran").exists()
 
 
@@ -127,7 +133,7 @@ def test_a_tree_is_not_read_beyond_its_folder(tmp_path):
         read_tree(str(tmp_path))
 
 
-def test_the_backend_is_asked_only_on_request(cwlock, server, monkeypatch):
+def test_the_backend_is_asked_only_on_request(cwlock, server):
     backend = """
 import os
 def get_requires_for_build_wheel(config_settings=None):
@@ -141,19 +147,15 @@ def prepare_metadata_for_build_wheel(folder, config_settings=None):
     system = '[build-system]\nrequires = []\nbuild-backend = "backend"\nbackend-path = ["."]'
     files = {"pyproject.toml": system, "backend.py": backend, "setup.py": COMPUTED}
     server.add(wheel("helper", "1.0", files={"helper.py": "NEEDS = 'b>=2'"}))
-    for name in set(os.environ) - set(cwlock.env):
-        monkeypatch.delenv(name)
-    for name, value in cwlock.env.items():
-        monkeypatch.setenv(name, value)
 
     dist = sdist("a", "1.0", files=files, metadata_version="2.1")
     assert read(dist).requires is None
-    info = run_backend(str(dist.save(cwlock.folder)))
+    info = run_backend(str(dist.save(cwlock.folder)), cwlock.env)
     assert (info.requires, info.build_requires) == (("b>=2",), ("helper",))
 
     broken = sdist("a", "2.0", files={**files, "backend.py": "raise SystemExit('no GPU here')"})
     with pytest.raises(InputError, match="no GPU here"):
-        run_backend(str(broken.save(cwlock.folder)))
+        run_backend(str(broken.save(cwlock.folder)), cwlock.env)
 
 
 @pytest.fixture

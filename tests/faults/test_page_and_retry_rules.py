@@ -27,7 +27,7 @@ def waits(monkeypatch):
 @pytest.fixture
 def http(monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
-    client = Http(False, Activity())
+    client = Http(False, Activity(), {})
     yield client
     client.close()
 

@@ -6,8 +6,9 @@ import sys
 import pytest
 
 from cwlock.binary.library import FactsBuilder
-from cwlock.compat.kernels import judge
-from cwlock.target import request
+from cwlock.target.hardware import SHIPPED
+from cwlock.target.spec import TargetSpec
+from support import scanning
 from support.native import KERNELS, compiled, fatbin
 
 NO_BINARY_FOR_GPU, UNSUPPORTED_PTX_VERSION = 209, 222
@@ -47,7 +48,7 @@ def sm(driver):
 
 @pytest.fixture(scope="module")
 def target(sm):
-    return request.possible_targets(request.settle({"gpu": "auto"}) | {"sm": str(sm)})[0]
+    return TargetSpec(auto=True).detected(SHIPPED)._replace(sms=(sm,)).targets()[0]
 
 
 def load(driver, content):
@@ -63,7 +64,7 @@ def load(driver, content):
 def judged(content, target):
     builder = FactsBuilder()
     builder.add("probe/kernels.fatbin", len(content), iter([content]))
-    return judge("probe", builder.facts(), target)
+    return scanning.judged("probe", builder.facts(), target)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -78,11 +79,11 @@ def test_what_cwlock_accepts_is_what_the_driver_loads(driver, target, name):
 
 
 def test_ptx_from_the_future_is_refused_for_that_reason(driver, target):
-    if target.sms[0] < 75:
+    if target.device.sms[0] < 75:
         pytest.skip("this GPU is older than the PTX")
     assert load(driver, TOO_NEW) == UNSUPPORTED_PTX_VERSION
     assert "ptx-too-new" in [finding.code for finding in judged(TOO_NEW, target).findings]
 
 
 def test_gpu_auto_sees_this_gpu(sm):
-    assert str(sm) in request.settle({"gpu": "auto"})["sm"].split(",")
+    assert sm in TargetSpec(auto=True).detected(SHIPPED).sms

@@ -7,7 +7,7 @@ import pytest
 
 from cwlock.index import page
 from cwlock.index.lookup import best_wheel
-from cwlock.target.request import for_files
+from cwlock.target.spec import TargetSpec
 from support.answers import ARM, EVERY_INDEX, publish, resolve
 from support.wheels import extension, sdist, torch, wheel
 
@@ -225,7 +225,8 @@ def test_an_unreachable_index_never_swaps_a_pin(cwlock, server, closed_port, fau
 def test_real_pages(shared, flavour, platform, tag):
     body = (shared / "pytorch-index" / flavour / "torch.html").read_bytes()
     found = page.digest("torch", page.parse("https://example.org/", "text/html", body))
-    picks = {r.version: best_wheel(found.files(r), for_files(platform)) for r in found.releases}
+    host = TargetSpec.parse({"platform": platform, "python": "3.12", "glibc": "2.35"}).host()
+    picks = {r.version: best_wheel(found.files(r), host) for r in found.releases}
     newest = next(iter(picks.values()))
     assert newest.filename == f"torch-2.10.0+{flavour}-cp312-cp312-{tag}.whl"
     assert "%2B" in newest.url

@@ -79,7 +79,7 @@ content-hash = "0"
 lock-version = "1.0"
 [[packages]]
 name = "a"
-wheels = [{path = "a.whl", hashes = {sha256 = "0"}}]
+wheels = [{path = "a-1-py3-none-any.whl", hashes = {sha256 = "0"}}]
 """,
 }
 PIECES = [

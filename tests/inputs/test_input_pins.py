@@ -3,8 +3,10 @@ import textwrap
 
 import pytest
 
+from cwlock.auditing.pinned import active
 from cwlock.errors import InputError
 from cwlock.inputs.pins import PinnedFile, read_pins
+from cwlock.target.spec import TargetSpec
 
 SHA = "ab" * 32
 WHEEL = "torch-2.7.0+cu128-cp312-cp312-linux_x86_64.whl"
@@ -181,7 +183,7 @@ def test_pylock(read, tmp_path):
     result = read(lock, "pylock.toml")
     assert brief(result) == [("torch", "2.7.0+cu128", False), ("xformers", "0.0.35", True)]
     assert result.pins[0].files == (PinnedFile(WHEEL, (tmp_path / "w" / WHEEL).as_uri(), SHA),)
-    assert result.pins[1].marker == ""
+    assert active(result.pins, TargetSpec().host()) == result.pins
 
 
 def test_pyproject_with_constraints_and_overrides(read):

@@ -6,7 +6,6 @@ from cwlock.errors import InputError
 from cwlock.inputs import ambient, settings
 from cwlock.inputs.collect import collect
 from cwlock.inputs.model import Accepted, Invocation
-from cwlock.target import request
 
 
 def load(folder, text, name="cwlock.toml"):
@@ -14,13 +13,9 @@ def load(folder, text, name="cwlock.toml"):
     return settings.load(str(folder))
 
 
-def test_target_keys_match_the_targets_own():
-    assert settings.TARGET_KEYS == request.KEYS
-
-
 def test_no_settings(tmp_path):
     loaded = load(tmp_path, "[project]", "pyproject.toml")
-    assert (loaded.file, loaded.target, loaded.targets) == ("", {}, {})
+    assert (loaded.file, loaded.target().to_options(), loaded.targets) == ("", {}, {})
     assert loaded.options == Invocation()
 
 
@@ -31,13 +26,20 @@ def test_targets_inherit(tmp_path):
         sm = [90, 121]
         [tool.cwlock.targets.dev]
         driver = 580
+        [tool.cwlock.targets.cpu]
+        gpu = "none"
+        [tool.cwlock.targets.mac]
+        platform = "macos-arm64"
         [tool.cwlock.targets.spark]
         gpu = "dgx-spark"
         cuda = "13.0"
         """
-    assert load(tmp_path, text, "pyproject.toml").targets == {
+    loaded = load(tmp_path, text, "pyproject.toml")
+    assert {name: loaded.target(name).to_options() for name in loaded.targets} == {
         "dev": {"cuda": "12.8", "sm": "90,121", "driver": "580"},
-        "spark": {"cuda": "13.0", "gpu": "dgx-spark"},
+        "spark": {"cuda": "13.0", "sm": "121", "platform": "linux-aarch64"},
+        "cpu": {"gpu": "none"},
+        "mac": {"platform": "macos-arm64"},
     }
     with pytest.raises(InputError, match=r"both cwlock\.toml and"):
         load(tmp_path, "")
@@ -66,7 +68,7 @@ def test_settings_merge_with_the_command_line(tmp_path):
         "cwlock.toml: constraints",
     ]
     assert inputs.bindings == {"my-pkg": "team"}
-    assert inputs.definitions == {"team": {"url": "https://a.example"}}
+    assert inputs.definitions["team"].url == "https://a.example"
     assert inputs.rules == ({"anything": 1},)
     assert inputs.accepted == (Accepted("ptx-only", "", "measured"),)
 

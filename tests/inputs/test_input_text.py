@@ -8,7 +8,7 @@ from cwlock.inputs import text
 from cwlock.logins import without_credentials
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le"])
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
 def test_encodings_and_line_ends(tmp_path, encoding, end):
     mark = "\ufeff" if encoding == "utf-16-be" else ""
@@ -20,7 +20,7 @@ def test_encodings_and_line_ends(tmp_path, encoding, end):
     ("data", "message"),
     [
         (b"torch\n# caf\xe9\n", "r:2: this is not UTF-8 text"),
-        (b"t\0o\0", "r is binary, or in an unknown encoding"),
+        (b"torch\0\0\1", "r is binary, or in an unknown encoding"),
         (b"#" * ((1 << 20) + 1), "r is larger than 1 MB"),
     ],
     ids=["latin-1", "binary", "huge"],
@@ -72,12 +72,13 @@ def test_without_credentials(given, expected):
     assert without_credentials(given) == (expected or given)
 
 
-def test_expand(monkeypatch):
-    monkeypatch.setenv("TOKEN", "t")
-    monkeypatch.delenv("ABSENT", raising=False)
-    assert text.expand("https://${TOKEN}@a.example/$TOKEN") == "https://t@a.example/$TOKEN"
+def test_expand():
+    assert (
+        text.expand("https://${TOKEN}@a.example/$TOKEN", {"TOKEN": "t"})
+        == "https://t@a.example/$TOKEN"
+    )
     with pytest.raises(InputError) as caught:
-        text.expand("https://me:pw@a.example/${ABSENT}")
+        text.expand("https://me:pw@a.example/${ABSENT}", {})
     assert caught.value.message == (
         "https://a.example/${ABSENT} needs the variable ABSENT, which is not set"
     )

@@ -6,15 +6,10 @@ import subprocess
 import pytest
 from packaging.version import Version
 
-from cwlock.index.catalogue import Catalogue
-from cwlock.index.client import Client
-from cwlock.index.definitions import Plan
-from cwlock.index.lookup import Lookup
-from cwlock.index.store import Store
-from cwlock.inputs import settings
+from cwlock import Session
 from cwlock.inputs.collect import collect
 from cwlock.inputs.model import Invocation
-from cwlock.target.request import for_files
+from cwlock.target.spec import TargetSpec
 from support.answers import resolve
 from support.wheels import extension, torch
 
@@ -24,11 +19,11 @@ COMMIT = "04e1642e3251fc575d104c84782fafea348cfbaf"
 
 
 def requirements_on_pypi(name, version, folder):
-    client, target = Client(), for_files("linux-x86_64")
-    inputs = collect(Invocation(("pip",), indexes=("pypi",)), settings.load(folder), folder)
-    lookup = Lookup(client, Plan(inputs, folder, client).indexes, {})
-    (release,) = lookup.exactly(name, Version(version), target.flavour)
-    return Store(client, Catalogue()).metadata(release.wheel(target)).requires
+    session, host = Session(folder), TargetSpec.parse({"python": "3.12"}).host()
+    inputs = collect(Invocation(("pip",), indexes=("pypi",)), session.settings(), folder)
+    with session.opened(inputs, session.settings()) as request:
+        (release,) = request.lookup().exactly(name, Version(version), "cu128")
+        return request.reader.files.metadata(release.wheel(host)).requires
 
 
 def test_it_is_one_command(real_pypi, server, shared, monkeypatch):

@@ -3,24 +3,31 @@
 import itertools
 import random
 
-from cwlock.solve.solver import ABSENT, Edge
+from cwlock.solve.search import ABSENT, Edge
 
 
 class RandomGraph:
-    def __init__(self, seed, packages=6, extras=True):
+    def __init__(self, seed, packages=6, extras=True, cycles=True):
+        self._cycles = cycles
         rng = random.Random(seed)
         self.sizes = {f"p{n}": rng.randint(1, 3) for n in range(packages)}
         self.table = {}
         for name, size in self.sizes.items():
             for index, extra in itertools.product(range(size), ("", "x")):
-                edges = [e for _ in range(rng.randint(0, 2)) for e in self._edges(rng, extras)]
+                edges = [
+                    e for _ in range(rng.randint(0, 2)) for e in self._edges(rng, extras, name)
+                ]
                 if extras and rng.random() < 0.05:
                     edges.append(Edge("", 0, "unusable"))
                 self.table[name, index, extra] = edges
         self.roots = [e for _ in range(rng.randint(1, 2)) for e in self._edges(rng, extras)]
 
-    def _edges(self, rng, extras):
-        name = rng.choice(list(self.sizes))
+    def _edges(self, rng, extras, parent=""):
+        """Without cycles, a package requires only later ones."""
+        names = [name for name in self.sizes if self._cycles or name > parent]
+        if not names:
+            return []
+        name = rng.choice(names)
         allowed = rng.randint(1, 2 ** self.sizes[name] - 1) << 1
         if extras and rng.random() < 0.15:
             return [Edge(name, allowed | ABSENT, "constraint")]

@@ -1,8 +1,8 @@
 import pytest
 from random_graphs import RandomGraph
 
-from cwlock.solve import solver
-from cwlock.solve.solver import ABSENT, Edge, GaveUp, Impossible, solve
+from cwlock.solve import learning
+from cwlock.solve.search import ABSENT, Edge, GaveUp, Impossible, solve
 
 
 def attempt(graph, **options):
@@ -56,7 +56,7 @@ def test_a_dependent_is_not_sunk_to_keep_its_dependency_newest():
 
 
 def test_giving_up_is_not_called_impossible(monkeypatch):
-    monkeypatch.setattr(solver, "MAX_CONFLICTS", 0)
+    monkeypatch.setattr(learning, "MAX_CONFLICTS", 0)
     graph = RandomGraph(0)
     with pytest.raises(GaveUp):
         solve(graph, [Edge("p0", 2, ""), Edge("p0", ABSENT, "")])

@@ -3,8 +3,6 @@
 import pytest
 
 from cwlock import data
-from cwlock.compat.rules import Rules
-from cwlock.target.request import for_files
 from support.answers import ARM, WINDOWS, publish, resolve
 from support.native import fatbin, library
 from support.wheels import extension, sdist, torch, wheel
@@ -17,10 +15,10 @@ def alone(name, version, *groups, **options):
 
 
 def test_every_shipped_rule_has_a_source():
-    tables = data.table("rules")
+    tables = data.table("rules").data
     rows = [*tables["rule"], *tables["clash"], *tables["compiler"], *tables["package"].values()]
+    rows += [*tables["maker"], tables["toolkit"], tables["framework"]]
     assert all(row["source"] for row in rows)
-    assert Rules(for_files("linux-x86_64")).about("torchcodec")
 
 
 def test_an_extension_follows_torchs_cuda_major(cwlock, server):

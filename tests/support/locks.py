@@ -9,11 +9,15 @@ import sys
 import tomlkit
 from packaging.version import Version
 
-from cwlock.compat import recipes
+from cwlock.compat.judge import Judge
+from cwlock.dotted import Dotted
+from cwlock.knowledge.base import Knowledge
 from cwlock.lock import document
-from cwlock.target.model import Target
+from cwlock.target.model import Nvidia, Target
+from cwlock.target.spec import TargetSpec
 from support.wheels import sdist, torch, wheel
 
+KNOWLEDGE = Knowledge()
 PYTHON = "{}.{}".format(*sys.version_info)
 
 # An in-tree backend that stands for torch's: it imports torch, and obeys TORCH_CUDA_ARCH_LIST.
@@ -68,9 +72,9 @@ def fake_torch(version="2.9.0", cuda="12.8"):
 
 
 def target(sm=120, cuda="12.8", platform="linux-x86_64"):
-    sms = list(sm) if isinstance(sm, tuple) else [sm]
-    row = {"sm": sms, "cuda": cuda, "driver": "580", "platform": platform}
-    return Target.from_json({**row, "glibc": "2.35", "python": PYTHON})
+    sms = sm if isinstance(sm, tuple) else (sm,)
+    host = TargetSpec.parse({"platform": platform, "glibc": "2.35", "python": PYTHON}).host()
+    return Target(host, Nvidia(sms, Dotted.parse(cuda), 580))
 
 
 def _file(dist, url):
@@ -88,20 +92,24 @@ def wheel_row(dist, url, source="pypi", needs=(), **fields):
 
 
 def build_row(target, url=None, vcs=None):
-    plan = recipes.plan(recipes.general(True)._replace(requires=("torch",)), target, Version("2.9"))
-    evidence = {"version": "1.0", "verdict": plan.verdict, "action": "build", "needs": ["torch"]}
+    recipe = KNOWLEDGE.recipes.general(is_extension=True, has_cuda=True)
+    build = Judge(target, KNOWLEDGE).device.plan(recipe, Version("2.9"))
+    env = {"FORCE_CUDA": "1", "TORCH_CUDA_ARCH_LIST": build.arch}
+    plan = {"arch": build.arch, "sms": list(build.sms), "requires": ["torch"], "env": env}
+    plan |= {"jobs": "MAX_JOBS", "job-gb": 4}
+    evidence = {"version": "1.0", "verdict": build.verdict, "action": "build", "needs": ["torch"]}
     source = "git" if vcs else "pypi"
     return {
         "name": "ext",
         "marker": "'build-ext' in dependency_groups",
         **({"vcs": vcs} if vcs else {"archive": _file(EXT, url)}),
-        "tool": {"cwlock": {**evidence, "source": source, "build": plan.to_json()}},
+        "tool": {"cwlock": {**evidence, "source": source, "build": plan}},
     }
 
 
 def stack(server, target, torch_version="2.9.0"):
     """The rows of torch, the wheel that it needs, and the extension to build."""
-    framework = fake_torch(torch_version, str(target.cuda))
+    framework = fake_torch(torch_version, str(target.device.cuda))
     return [
         build_row(target, server.add(EXT)),
         wheel_row(HEADERS, server.add(HEADERS)),

@@ -3,9 +3,14 @@
 import subprocess
 import sys
 
+from packaging.version import Version
+
 from cwlock.binary.archive import Archive
 from cwlock.binary.library import FactsBuilder
 from cwlock.binary.wheel import scan
+from cwlock.compat.judge import Judge
+from cwlock.compat.model import Member, Scanned
+from cwlock.knowledge.base import Knowledge
 
 _CAPPED = """
 import resource, sys
@@ -59,3 +64,7 @@ def scan_in_120_mb(path):
     result = subprocess.run([sys.executable, "-c", _CAPPED, path], capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     return result.stdout.strip()
+
+
+def judged(name, facts, target):
+    return Judge(target, Knowledge()).judged(Member(name, Version("0"), Scanned(facts))).judgement

@@ -3,15 +3,21 @@ from itertools import pairwise
 import pytest
 
 from cwlock import data
+from cwlock.dotted import Dotted, cuda_in
 from cwlock.errors import InputError
-from cwlock.target import cuda, gpus
-from cwlock.target.cuda import Dotted
+from cwlock.target import gpus
+from cwlock.target.hardware import SHIPPED
 
 V = Dotted.parse
+cuda = SHIPPED.toolkits
+
+
+def find_product(name):
+    return gpus.find_product(name, SHIPPED.gpus.values())
 
 
 def test_drivers_and_ptx_never_fall_as_cuda_rises():
-    for older, newer in pairwise(cuda.toolkits()):
+    for older, newer in pairwise(cuda.all):
         assert older.cuda < newer.cuda
         assert older.driver < newer.driver
         assert older.ptx <= newer.ptx
@@ -19,37 +25,37 @@ def test_drivers_and_ptx_never_fall_as_cuda_rises():
 
 @pytest.mark.parametrize("name", ["cuda", "gpus"])
 def test_tables_give_their_source_and_date(name):
-    assert data.table(name)["source"]
-    assert data.table(name)["checked"].year >= 2026
+    assert data.table(name).data["source"]
+    assert data.table(name).data["checked"].year >= 2026
 
 
 def test_gpu_rows_agree_with_each_other():
-    table = gpus.table()
-    assert [row["sm"] for row in data.table("gpus")["gpu"]] == sorted(table)
+    table = SHIPPED.gpus
+    assert [row["sm"] for row in data.table("gpus").data["gpu"]] == sorted(table)
     for gpu in table.values():
-        assert gpu.first <= (gpu.last or cuda.toolkits()[-1].cuda)
+        assert gpu.first <= (gpu.last or cuda.all[-1].cuda)
         assert gpu.tegra or gpu.sm // 10 * 10 in table
         assert gpu.arm_only or not gpu.tegra
         assert gpu.alias is None or table[gpu.alias].alias == gpu.sm
-    for feature in data.table("gpus")["feature"].values():
+    for feature in data.table("gpus").data["feature"].values():
         assert feature["source"]
         assert set(feature["sms"]) <= set(table)
 
 
 def test_every_product_names_its_own_row():
-    for gpu in gpus.table().values():
+    for gpu in SHIPPED.gpus.values():
         for product in gpu.products + gpu.arm_products:
-            assert gpus.find_product(product)[0] == gpus.find_product(gpus.slug(product))[0] == gpu
+            assert find_product(product)[0] == find_product(gpus.slug(product))[0] == gpu
 
 
 def test_blackwell_is_not_a_ladder():
-    features = {sm: gpus.table()[sm].features for sm in (90, 100, 120, 121)}
+    features = {sm: SHIPPED.gpus[sm].features for sm in (90, 100, 120, 121)}
     assert [sm for sm in features if "deepgemm" in features[sm]] == [90, 100]
     assert [sm for sm in features if "flash-attention-3" in features[sm]] == [90]
 
 
 def test_orin_shares_desktop_code_from_cuda_13_2():
-    orin = gpus.table()[87]
+    orin = SHIPPED.gpus[87]
     assert [orin.is_isolated(kit) for kit in (None, V("13.0"), V("13.2"))] == [True, True, False]
 
 
@@ -72,13 +78,13 @@ def test_orin_shares_desktop_code_from_cuda_13_2():
     ],
 )
 def test_product_names(name, sm, arm):
-    gpu, implies_arm = gpus.find_product(name)
+    gpu, implies_arm = find_product(name)
     assert (gpu.sm, implies_arm) == (sm, arm)
 
 
 def test_a_misspelt_product_gets_a_suggestion():
     with pytest.raises(InputError, match="unknown GPU 'dgx-sprak'") as caught:
-        gpus.find_product("dgx-sprak")
+        find_product("dgx-sprak")
     assert caught.value.hint.startswith("did you mean dgx-spark?")
 
 
@@ -99,7 +105,7 @@ def test_spellings_of_an_sm(text):
     ],
 )
 def test_the_release_in_a_local_version(text, release):
-    assert cuda.from_tag(text) == (release and V(release))
+    assert cuda_in(text) == (release and V(release))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ import struct
 from collections.abc import Iterator
 
 from cwlock.binary.excerpts import Excerpts, Linkage, string_at
-from cwlock.target.cuda import Dotted
+from cwlock.binary.signatures import in_bytes
+from cwlock.dotted import Dotted
 
 MAGIC = b"\x7fELF"
 
@@ -20,13 +21,12 @@ _SEGMENT = struct.Struct("<IIQQ8xQ")  # type, flags, offset, address, size in th
 _LOAD, _DYNAMIC, _WRITABLE = 1, 2, 2
 _NEEDED, _HASH, _STRTAB, _SYMTAB, _STRSZ, _GNU_HASH = 1, 4, 5, 6, 10, 0x6FFFFEF5
 
-_TORCH_CXX = re.compile(rb"_Z(?:NK?|T[IVS]N)(?:3c10|2at|5torch)")
-_TORCH_STABLE = (b"aoti_torch_", b"torch_call_dispatcher", b"torch_library_impl")
-_STRING_ABI = re.compile(rb"\0_ZN3c10[^\0]{0,200}?(?:(NSt7__cxx11)|RKSs)")
 _GLIBC = re.compile(rb"GLIBC_2\.(\d{1,2})[.\0]")
 
 
 class Elf:
+    """Reads an ELF file's linkage from the parts of it that `excerpts` keeps."""
+
     def __init__(self, head: bytes) -> None:
         self._segments = list(_segments(head))
         spans = [(0, _HEAD_BYTES)] if self._segments else []
@@ -73,12 +73,12 @@ class Elf:
         needs = [string_at(strings, value) for tag, value in entries if tag == _NEEDED]
         abi = ""
         for symbol in self._undefined(tags, strings):
-            if _TORCH_CXX.match(symbol):
+            if in_bytes("elf-cxx").match(symbol):
                 abi = "c++"
                 break
-            if symbol.startswith(_TORCH_STABLE):
+            if in_bytes("elf-stable").match(symbol):
                 abi = "stable"
-        string_abi = _STRING_ABI.search(strings) if abi == "c++" else None
+        string_abi = in_bytes("elf-string-abi").search(strings) if abi == "c++" else None
         glibc = max((int(match[1]) for match in _GLIBC.finditer(strings)), default=None)
         return Linkage(
             tuple(name.decode("ascii", "replace") for name in needs),

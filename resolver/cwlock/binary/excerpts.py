@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from cwlock.target.cuda import Dotted
+from cwlock.dotted import Dotted
 
 
 class Linkage(NamedTuple):
     """What a native file asks of the dynamic loader."""
 
     needs: tuple[str, ...] = ()
-    torch_abi: str = ""
+    abi: str = ""
     cxx11: bool | None = None
     glibc: Dotted | None = None
 

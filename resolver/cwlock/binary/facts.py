@@ -1,11 +1,12 @@
 """What a wheel holds. Facts do not depend on a target."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from cwlock.target.cuda import Dotted, from_tag
+from cwlock.dotted import Dotted, cuda_in
 
-# Raise it when the scanner learns something that stored facts lack.
+# That of catalogues. The cache has a number of its own.
 FACTS_FORMAT = 1
 
 
@@ -27,7 +28,7 @@ class Image(NamedTuple):
 
 
 class Group(NamedTuple):
-    """`count` fatbin containers that are alike. The driver picks one image from each."""
+    """Some fatbin `containers` that are alike. The driver picks one image from each."""
 
     images: tuple[Image, ...]
     ptx_isa: Dotted | None
@@ -36,15 +37,15 @@ class Group(NamedTuple):
 
 
 class Library(NamedTuple):
-    """A native file that holds GPU code, or links CUDA or torch.
+    """A native file that holds GPU code, or links a GPU library or the framework.
 
-    `torch_abi` is "c++", "stable" or empty. `cxx11` is the std::string ABI of its torch symbols.
+    `abi` is how it calls the framework: "c++", "stable" or empty. `cxx11` is its std::string ABI.
     """
 
     path: str
     groups: tuple[Group, ...] = ()
     needs: tuple[str, ...] = ()
-    torch_abi: str = ""
+    abi: str = ""
     cxx11: bool | None = None
     glibc: Dotted | None = None
 
@@ -56,9 +57,22 @@ class Library(NamedTuple):
     def is_vendored(self) -> bool:
         return ".libs/" in self.path
 
+    @property
+    def kinds(self) -> list[tuple[tuple[str, ...], int]]:
+        """Each set of targets among its groups and how many have it, the commonest first."""
+        counts: Counter[tuple[str, ...]] = Counter()
+        for group in self.groups:
+            counts[tuple(map(str, group.images))] += group.containers
+        return counts.most_common()
+
+    @property
+    def ptx_isas(self) -> list[Dotted]:
+        return sorted({group.ptx_isa for group in self.groups if group.ptx_isa})
+
 
 class Facts(NamedTuple):
-    """`cuda` and `torch` are what the wheel says it was built with; `cuda` may be "cpu".
+    """What a scan found. `cuda` and `framework` are the releases that the wheel says it was built
+    with; `cuda` may be "cpu".
 
     `compilers` names each bundled ptxas and its release. `partial` marks a scan that stopped
     early: such facts can reject a wheel, and never accept one.
@@ -66,7 +80,7 @@ class Facts(NamedTuple):
 
     libraries: tuple[Library, ...] = ()
     cuda: str = ""
-    torch: str = ""
+    framework: str = ""
     compilers: tuple[tuple[str, Dotted], ...] = ()
     partial: bool = False
 
@@ -77,13 +91,13 @@ class Facts(NamedTuple):
     @property
     def release(self) -> Dotted | None:
         """`cuda` as a number; None for a CPU build, or a wheel that does not say."""
-        return from_tag(f"cu{self.cuda}")
+        return cuda_in(f"cu{self.cuda}")
 
     def to_json(self) -> dict[str, Any]:
         return _without_blanks(
             {
                 "cuda": self.cuda,
-                "torch": self.torch,
+                "torch": self.framework,
                 "compilers": {name: str(release) for name, release in self.compilers},
                 "partial": self.partial or None,
                 "libraries": {lib.path: _library_to_json(lib) for lib in self.libraries},
@@ -116,7 +130,7 @@ def _library_to_json(library: Library) -> dict[str, Any]:
         {
             "groups": groups,
             "needs": " ".join(library.needs),
-            "abi": library.torch_abi,
+            "abi": library.abi,
             "cxx11": library.cxx11,
             "glibc": library.glibc and str(library.glibc),
         }

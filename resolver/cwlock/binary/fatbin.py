@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from cwlock.binary.cursor import Cursor
 from cwlock.binary.facts import Group, Image
+from cwlock.dotted import Dotted
 from cwlock.errors import MalformedError
-from cwlock.target.cuda import Dotted
 
 # The magic number, format 1, and a header of 16 bytes.
 MAGIC = struct.pack("<IHH", 0xBA55ED50, 1, 16)

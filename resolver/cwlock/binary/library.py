@@ -9,9 +9,9 @@ from cwlock.binary import elf, fatbin, pe
 from cwlock.binary.cursor import Cursor
 from cwlock.binary.excerpts import Linkage
 from cwlock.binary.facts import Facts, Group, Library
+from cwlock.binary.signatures import in_text
+from cwlock.dotted import Dotted, cuda_in
 from cwlock.errors import MalformedError
-from cwlock.target import cuda
-from cwlock.target.cuda import Dotted
 
 # Given a library as read so far, says whether that is enough to reject the wheel.
 StopTest = Callable[[Library], bool]
@@ -20,18 +20,11 @@ MAX_KINDS = 4096
 
 _HEAD = 4096
 _STOP_TEST_EVERY = 16
-_GPU_LIBRARY = re.compile(
-    r"(lib)?(cu(da|blas|dnn|fft|file|pti|rand|solver|sparse|tensor)"
-    r"|nv(rtc|JitLink|shmem|jpeg|cuda|cuvid|infer)|npp|nccl|torch|c10)[\w.+-]*",
-    re.IGNORECASE,
-)
-# Where packages of the PyTorch family record how they were built.
-_BUILD_RECORD = re.compile(r"[^/]+/(version\.py|cpp_lib\.json)")
 _PTXAS_BANNER = b"Cuda compilation tools, release "
 
 
 def is_build_record(path: str) -> bool:
-    return bool(_BUILD_RECORD.fullmatch(path))
+    return bool(in_text("build-record").fullmatch(path))
 
 
 class FactsBuilder:
@@ -43,7 +36,7 @@ class FactsBuilder:
         # By path: of two members with one name, an installer leaves the later.
         self._libraries: dict[str, Library] = {}
         self._compilers: dict[str, Dotted] = {}
-        self._cuda = self._torch = ""
+        self._cuda = self._framework = ""
         self.stopped = False
 
     def add(self, path: str, size: int, chunks: Iterator[bytes]) -> None:
@@ -70,15 +63,15 @@ class FactsBuilder:
 
     def _add_record(self, text: str) -> None:
         if match := re.search(r"""^__version__ = ['"][^'"+]+\+([\w.]+)['"]""", text, re.MULTILINE):
-            self._cuda = "cpu" if match[1] == "cpu" else str(cuda.from_tag(match[1]) or self._cuda)
+            self._cuda = "cpu" if match[1] == "cpu" else str(cuda_in(match[1]) or self._cuda)
         if match := re.search(
             r"""^cuda(?::[^=\n]+)? = (?:None|['"](\d\d?\.\d\d?))""", text, re.MULTILINE
         ):
             self._cuda = match[1] or "cpu"
         if match := re.search(r'"cuda": (\d\d)(\d\d)\b', text):
             self._cuda = f"{int(match[1])}.{int(match[2])}"
-        if match := re.search(r'"torch": "(\d\d?\.\d{1,3})', text):
-            self._torch = match[1]
+        if match := in_text("framework-release").search(text):
+            self._framework = match[1]
 
     def _add_compiler(self, name: str, cursor: Cursor) -> None:
         while cursor.find(_PTXAS_BANNER):
@@ -101,15 +94,15 @@ class FactsBuilder:
                 if self.stopped:
                     break
         linkage = Linkage() if self.stopped else reader.linkage()
-        needs = tuple(name for name in linkage.needs if _GPU_LIBRARY.fullmatch(name))
-        if counts or needs or linkage.torch_abi:
+        needs = tuple(name for name in linkage.needs if in_text("libraries").fullmatch(name))
+        if counts or needs or linkage.abi:
             self._libraries[path] = Library(path, _groups(counts), needs, *linkage[1:])
 
     def facts(self) -> Facts:
         return Facts(
             tuple(self._libraries[path] for path in sorted(self._libraries)),
             self._cuda,
-            self._torch,
+            self._framework,
             tuple(sorted(self._compilers.items())),
             self.stopped,
         )

@@ -1,20 +1,20 @@
 """The import table of a 64-bit Windows DLL, read without seeking."""
 
-import re
 import struct
 
 from cwlock.binary.excerpts import Excerpts, Linkage, string_at
+from cwlock.binary.signatures import in_bytes
 
 MAGIC = b"MZ"
 
 # Linkers keep the names of imports beside the directory that points to them.
 _REACH = 4 << 20
 _MAX_IMPORTS = 1024
-_TORCH_CXX = re.compile(rb"@(?:c10|at|torch)@@")
-_TORCH_STABLE = re.compile(rb"aoti_torch_")
 
 
 class Pe:
+    """Reads a DLL's linkage from the parts of it that `excerpts` keeps."""
+
     def __init__(self, head: bytes) -> None:
         self._directory, self._shift = _import_directory(head) or (0, 0)
         self._start = max(self._directory - _REACH, 0)
@@ -31,15 +31,12 @@ class Pe:
                 break
             needs.append(string_at(self.excerpts.at(name + self._shift, 256), 0))
         abi = ""
-        if any(name.lower().startswith((b"c10", b"torch")) for name in needs):
+        if any(map(in_bytes("pe-libraries").match, needs)):
             names = self.excerpts.at(self._directory, _REACH)
-            abi = (
-                "c++"
-                if _TORCH_CXX.search(names)
-                else "stable"
-                if _TORCH_STABLE.search(names)
-                else ""
-            )
+            if in_bytes("pe-cxx").search(names):
+                abi = "c++"
+            elif in_bytes("pe-stable").search(names):
+                abi = "stable"
         return Linkage(tuple(name.decode("ascii", "replace") for name in needs), abi)
 
 

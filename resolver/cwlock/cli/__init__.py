@@ -1,1 +1,1 @@
-"""The command line: a module per command, and all rendering."""
+"""The command line: a module per command, which parses, calls `api` and renders."""

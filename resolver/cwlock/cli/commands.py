@@ -4,8 +4,12 @@ import argparse
 import json
 import sys
 
-from cwlock.cli.locate import add_lock, doubts, lock_at, logins_of
-from cwlock.lock import script
+from cwlock.api.install import commands
+from cwlock.api.locks import doubts, lock_at
+from cwlock.api.results import findings_json
+from cwlock.cli import options, report
+from cwlock.cli.session import TerminalSession
+from cwlock.install import script
 
 EXAMPLES = """\
   cwlock commands | sh
@@ -15,7 +19,7 @@ EXAMPLES = """\
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_lock(parser)
+    options.add_lock(parser)
     parser.add_argument(
         "--shell", choices=script.SHELLS, help="default: powershell for a Windows target, else sh"
     )
@@ -25,13 +29,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    lock = lock_at(args.lock, args.target)
+    session = TerminalSession(args)
+    lock = lock_at(session, args.lock, args.target)
     shell = args.shell or script.default_shell(lock)
-    findings = doubts(lock, args)
-    refused = bool(findings and args.strict)
-    text = "" if refused else script.render(lock, shell, args.venv, logins_of(lock))
+    findings = doubts(session, lock)
+    refused = report.refuses(findings, args)
+    text = "" if refused else commands(session, lock, shell, args.venv)
     if args.json:
-        rows = [finding._asdict() for finding in findings]
+        rows = findings_json(findings)
         print(json.dumps({"lock": lock.path, "shell": shell, "script": text, "findings": rows}))
     else:
         # As bytes: Windows would give a script for sh line ends that sh cannot read.

@@ -3,7 +3,9 @@
 import argparse
 
 from cwlock.cli import report, terminal
-from cwlock.target import cuda, gpus
+from cwlock.cli.session import TerminalSession
+from cwlock.target import gpus
+from cwlock.target.hardware import Hardware
 
 EXAMPLES = """
   cwlock gpus
@@ -17,10 +19,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    titles = gpus.feature_titles()
-    table = list(gpus.table().values())
+    hardware = TerminalSession(args).settings().hardware
+    titles, table = hardware.features, list(hardware.gpus.values())
     if args.json:
-        report.emit({"gpus": [_to_json(gpu, titles) for gpu in table]})
+        report.emit({"gpus": [_to_json(gpu, hardware) for gpu in table]})
         return 0
     rows = [
         [
@@ -42,17 +44,17 @@ def _names(gpu: gpus.Gpu, every: bool) -> str:
     names += [f"{gpus.slug(name)}*" for name in gpu.arm_products]
     while not every and len(" ".join(names)) > _NAMES_WIDTH:
         names.pop()
-    return " ".join(names) or f"(sm_{gpu.alias} before CUDA 13)"
+    return " ".join(names) or (f"(sm_{gpu.alias} before CUDA 13)" if gpu.alias else "")
 
 
-def _to_json(gpu: gpus.Gpu, titles: dict[str, str]) -> dict[str, object]:
+def _to_json(gpu: gpus.Gpu, hardware: Hardware) -> dict[str, object]:
     return {
         "sm": gpu.sm,
         "architecture": gpu.architecture,
         "products": [*gpu.products, *gpu.arm_products],
         "first_cuda": str(gpu.first),
         "last_cuda": gpu.last and str(gpu.last),
-        "first_driver": str(cuda.driver_for(gpu.first)),
+        "first_driver": str(hardware.toolkits.driver_for(gpu.first)),
         "arm_only": gpu.arm_only,
-        "features": {feature: feature in gpu.features for feature in titles},
+        "features": {feature: feature in gpu.features for feature in hardware.features},
     }

@@ -1,9 +1,10 @@
 """The options that several commands share."""
 
 import argparse
+from typing import Any
 
-from cwlock.inputs.model import Invocation
-from cwlock.target.request import KEYS
+from cwlock.api.options import ResolveOptions
+from cwlock.inputs.text import read_text
 
 
 def add_target(parser: argparse.ArgumentParser) -> None:
@@ -11,16 +12,12 @@ def add_target(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add("--cuda", metavar="X.Y", help="the CUDA release, such as 12.8")
     add("--sm", action="append", help="compute capabilities: 121, 12.1, sm_121 or 90,121")
-    add("--gpu", action="append", metavar="NAME", help="a name from `cwlock gpus`, or auto")
+    add("--gpu", action="append", metavar="NAME", help="a name from `cwlock gpus`, auto or none")
     add("--driver", metavar="N", help="the driver, such as 580 (default: the oldest that serves)")
     add("--python", metavar="X.Y", help="the Python version")
-    add("--platform", help="linux-x86_64, linux-aarch64 or windows-x86_64")
+    add("--platform", help="linux-x86_64, linux-aarch64, windows-x86_64 or macos-arm64")
     add("--glibc", metavar="X.Y", help="default: 2.35, or this machine's if lower")
-
-
-def target_options(args: argparse.Namespace) -> dict[str, str]:
-    given = {key: getattr(args, key) for key in KEYS}
-    return {k: ",".join(v) if isinstance(v, list) else v for k, v in given.items() if v is not None}
+    add("--macos", metavar="N", help="the oldest macOS to serve (default: this Mac's, else 14)")
 
 
 def add_sources(parser: argparse.ArgumentParser) -> None:
@@ -28,18 +25,29 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
     add = group.add_argument
     add("--indexes", metavar="LIST", help="default: pypi,pytorch,vllm,vllm-nightly")
     add("--index-url", metavar="URL", help="use this index in place of PyPI")
-    add("--extra-index-url", metavar="URL", action="append", help="ask this index first")
+    add(
+        "--extra-index-url",
+        dest="extra_index_urls",
+        metavar="URL",
+        action="append",
+        help="ask this index first",
+    )
     add("--find-links", metavar="URL", action="append", help="a page or folder of wheels")
     add("--exclude-newer", metavar="DATE", help="ignore files uploaded after this day")
     add("--offline", action="store_true", help="use only the cache")
     add("--no-scan", action="store_true", help="download no wheel just to read it")
 
 
-def source_options(args: argparse.Namespace) -> Invocation:
-    return Invocation(
-        indexes=tuple((args.indexes or "").replace(",", " ").split()),
-        index_url=args.index_url or "",
-        extra_index_urls=tuple(args.extra_index_url or ()),
-        find_links=tuple(args.find_links or ()),
-        exclude_newer=args.exclude_newer or "",
-    )
+def add_lock(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("lock", nargs="?", metavar="LOCK", help="default: pylock.toml")
+    parser.add_argument("--target", metavar="NAME", help="use pylock.NAME.toml")
+
+
+def given(args: argparse.Namespace, *, without: tuple[str, ...] = ()) -> Any:
+    """The flags that are keyword arguments of the API."""
+    keys = set(ResolveOptions.__annotations__) - set(without)
+    return {key: value for key, value in vars(args).items() if key in keys}
+
+
+def piped(*paths: str | None) -> str:
+    return read_text("-") if "-" in paths else ""

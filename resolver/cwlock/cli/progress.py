@@ -6,8 +6,8 @@ import threading
 import time
 from collections.abc import Iterator
 
-from cwlock.cli.terminal import printable
 from cwlock.index.activity import Activity
+from cwlock.printable import printable
 
 # A run that is over by then shows nothing, and never pays for importing rich.
 _QUIET_SECONDS = 0.8

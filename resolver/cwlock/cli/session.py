@@ -1,49 +1,39 @@
-"""Setting up the network, the cache and the catalogue for a command."""
+"""The session of the command line, which shows its notices and its progress."""
 
 import argparse
 import contextlib
-import os
 import sys
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from cwlock.cli import options, progress, report, terminal
-from cwlock.index.catalogue import Catalogue, paths_in_use
-from cwlock.index.client import Client
-from cwlock.index.definitions import Plan
-from cwlock.index.store import Store
-from cwlock.inputs import settings
-from cwlock.inputs.collect import collect
-from cwlock.inputs.model import Inputs
-from cwlock.solve.problem import Request
+from cwlock.api.session import Session
+
+if TYPE_CHECKING:
+    from cwlock.index.activity import Activity
 
 
-def source_inputs(args: argparse.Namespace) -> Inputs:
-    """The project's indexes and rules, for a command that locks nothing."""
-    # Any requirement will do: with none, the folder's requirement files would be read.
-    invocation = options.source_options(args)._replace(requirements=("cwlock",))
-    inputs = collect(invocation, settings.load(os.curdir), os.curdir)
-    return inputs._replace(requirements=(), constraints=(), overrides=())
+class TerminalSession(Session):
+    """A session in the current folder, whose paths stay as the user typed them."""
 
+    def __init__(self, args: argparse.Namespace) -> None:
+        flags = vars(args)
+        super().__init__(offline=flags.get("offline", False), scan=not flags.get("no_scan"))
+        self._args = args
 
-@contextlib.contextmanager
-def opened(
-    args: argparse.Namespace, inputs: Inputs, root: str = os.curdir, *, refresh: bool = False
-) -> Iterator[Request]:
-    client = Client(offline=args.offline, refresh=refresh)
-    catalogues = paths_in_use(os.path.join(root, path) for path in inputs.catalogues)
-    store = Store(client, Catalogue(catalogues))
-    plan = Plan(inputs, root, client)
-    report.notices(args, *plan.notices)
-    try:
-        with progress.shown(client.activity, args.quiet):
-            yield Request(inputs, store, plan, root, scan=not args.no_scan)
-    finally:
-        client.close()
-    if failure := client.cache.write_failure:
-        terminal.complain(
-            "warning",
-            f"the cache at {client.cache.folder} cannot be written: {failure}",
-            "free some space, or set CWLOCK_CACHE_DIR",
-        )
-    if args.verbose:
-        print(progress.summary(client.activity), file=sys.stderr)
+    def _anchored(self, folder: str) -> str:
+        return folder
+
+    def notice(self, message: str, hint: str = "", *, is_warning: bool = False) -> None:
+        from cwlock.cli.terminal import complain
+
+        if is_warning or not self._args.quiet:
+            complain("warning" if is_warning else "note", message, hint)
+
+    @contextlib.contextmanager
+    def progress(self, activity: "Activity") -> Iterator[None]:
+        from cwlock.cli import progress
+
+        with progress.shown(activity, self._args.quiet):
+            yield
+        if self._args.verbose:
+            print(progress.summary(activity), file=sys.stderr)

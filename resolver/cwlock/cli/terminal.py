@@ -1,24 +1,19 @@
 """Plain and coloured text for a terminal, or for a log."""
 
 import os
-import re
 import sys
 from collections.abc import Sequence
 from typing import TextIO
 
-_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+from cwlock.printable import printable
+
 _STYLES = {
     **dict.fromkeys(("error", "missing", "no"), "1;31"),
     **dict.fromkeys(("warning", "jit", "unknown", "build"), "33"),
-    **dict.fromkeys(("note", "none"), "2"),
+    **dict.fromkeys(("note", "none", "unused"), "2"),
     "native": "32",
     "heading": "1",
 }
-
-
-def printable(text: str) -> str:
-    """Text from an index or a file, with anything that would steer the terminal spelled out."""
-    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def paint(text: str, style: str, stream: TextIO | None = None) -> str:

@@ -1,1 +1,1 @@
-"""From facts and a target to verdicts and findings. Nothing here does I/O."""
+"""From evidence and a target to verdicts and findings. Nothing here does I/O."""

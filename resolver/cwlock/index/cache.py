@@ -6,6 +6,7 @@ import marshal
 import os
 import re
 import zlib
+from collections.abc import Mapping
 from typing import Any
 
 from cwlock import atomic
@@ -23,8 +24,8 @@ KINDS = {
 _DRAFT = r"\.[0-9a-f]{40}\.[0-9a-f]{12}\.tmp"
 
 
-def default_folder() -> str:
-    if folder := os.environ.get("CWLOCK_CACHE_DIR"):
+def default_folder(environ: Mapping[str, str]) -> str:
+    if folder := environ.get("CWLOCK_CACHE_DIR"):
         return folder
     import platformdirs
 
@@ -32,6 +33,8 @@ def default_folder() -> str:
 
 
 class Cache:
+    """Values under keys, in a folder for each kind."""
+
     def __init__(self, folder: str) -> None:
         self.folder = folder
         self.write_failure = ""

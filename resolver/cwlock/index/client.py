@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from cwlock.errors import FetchError, InputError
 from cwlock.index import page as pages
@@ -25,16 +25,20 @@ _ACCEPT = (
 class Client:
     """The network, the cache and the threads of one run. `refresh` distrusts max-age."""
 
-    def __init__(self, *, offline: bool = False, refresh: bool = False) -> None:
+    def __init__(
+        self, environ: Mapping[str, str], *, offline: bool = False, refresh: bool = False
+    ) -> None:
+        self.environ = environ
         self.activity = Activity()
-        self.http = Http(offline, self.activity)
-        self.cache = Cache(default_folder())
+        self.http = Http(offline, self.activity, environ)
+        self.cache = Cache(default_folder(environ))
         self.workers = Workers(0 if offline else CONNECTIONS)
         self._refresh = refresh
         self._probed: set[str] = set()
 
     def close(self) -> None:
         self.workers.close()
+        self.http.close()
 
     def page(self, url: str, project: str, absent: Collection[int], *, probe: bool = False) -> Page:
         """An empty page where the index has no such project; an error where it fails.

@@ -3,28 +3,29 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 from packaging.utils import canonicalize_name
 
-from cwlock import data, logins
+from cwlock import logins
+from cwlock.dotted import Dotted, cuda_in
 from cwlock.errors import InputError
 from cwlock.index.client import Client
 from cwlock.index.remote import file_url
 from cwlock.inputs import ambient, text
 from cwlock.inputs.model import IndexSetting, Inputs
-from cwlock.target import cuda
-from cwlock.target.cuda import Dotted
+from cwlock.knowledge.indexes import IndexRow, built_in
+from cwlock.target.model import NoGpu, Target
 
 PYPI = "pypi"
 Role = Literal["default", "first", "beside", "last", "explicit", "flat"]
 
-_FLAVOUR_URL = re.compile(r"(?P<base>.+/whl)(?P<channel>/nightly|/test)?/(?P<tag>cu\d{2,3})/?")
+_FLAVOUR_URL = re.compile(r"(?P<base>.+/whl)(?P<channel>/nightly|/test)?/(?P<tag>cu\d{2,3}|cpu)/?")
 
 
 class Index(NamedTuple):
-    """Its role says when it is asked.
+    """An index in use. Its role says when it is asked.
 
     - first: before the default index; the first that has a project is the only one used.
     - beside: with the default index, for its own projects only.
@@ -60,16 +61,16 @@ class Index(NamedTuple):
         return "PyPI" if self.name == PYPI else f"the {self.name} index"
 
 
-def enabled_names(inputs: Inputs) -> tuple[list[str], bool]:
+def enabled_names(inputs: Inputs, environ: Mapping[str, str]) -> tuple[list[str], bool]:
     """The built-in indexes to use, and whether the user named them."""
-    rows = data.table("indexes")["index"]
-    variable = os.environ.get("CWLOCK_INDEXES", "").replace(",", " ").split()
+    rows = built_in()
+    variable = environ.get("CWLOCK_INDEXES", "").replace(",", " ").split()
     named = list(inputs.options.indexes) or variable
     if unknown := [name for name in named if name not in (PYPI, *rows, *inputs.definitions)]:
         raise InputError(
             f"there is no built-in index {unknown[0]!r}", f"choose from {PYPI}, {', '.join(rows)}"
         )
-    return named or [PYPI, *(name for name, row in rows.items() if row["default"])], bool(named)
+    return named or [PYPI, *(name for name, row in rows.items() if row.default)], bool(named)
 
 
 def implied_cuda(settings: tuple[IndexSetting, ...] | list[IndexSetting]) -> dict[Dotted, str]:
@@ -78,33 +79,25 @@ def implied_cuda(settings: tuple[IndexSetting, ...] | list[IndexSetting]) -> dic
         (_FLAVOUR_URL.fullmatch(s.url), s.origin) for s in settings if s.kind != "find-links"
     )
     return {
-        release: origin
-        for match, origin in matches
-        if match and (release := cuda.from_tag(match["tag"]))
+        release: origin for match, origin in matches if match and (release := cuda_in(match["tag"]))
     }
 
 
-def _built_in(name: str) -> dict[str, Any]:
-    row = data.table("indexes")["index"][name]
-    return {**(_built_in(row["like"]) if "like" in row else {}), **row}
-
-
-def _from_row(name: str, row: Mapping[str, Any], url: str) -> Index:
-    role: Role = "beside" if row.get("beside-pypi") else "first"
+def _from_row(name: str, row: IndexRow, url: str) -> Index:
+    role: Role = "beside" if row.beside_pypi else "first"
     return Index(
         name,
         url.rstrip("/"),
-        "explicit" if row.get("explicit") else role,
-        tuple(row.get("pages", () if "release-page" in row else ("{project}/",))),
-        frozenset(map(canonicalize_name, row.get("projects", ()))),
-        frozenset(row.get("flavourless", ())),
-        tuple(row.get("absent", (404, 410))),
-        row.get("nightly", False),
-        False,
-        row.get("release-page", ""),
-        tuple(row.get("variants", {}).items()),
-        row.get("versions", ""),
-        row.get("commit-url", ""),
+        "explicit" if row.explicit else role,
+        pages=row.pages,
+        projects=frozenset(map(canonicalize_name, row.projects)),
+        flavourless=frozenset(row.flavourless),
+        absent=row.absent,
+        nightly=row.nightly,
+        release_page=row.release_page,
+        variants=tuple(row.variants.items()),
+        versions=row.versions,
+        commit_url=row.commit_url,
     )
 
 
@@ -118,45 +111,59 @@ def _pypi_url(client: Client) -> str:
     return str(url)
 
 
-class Plan:
-    """Works out `indexes`, in the order in which they are asked."""
+class IndexPlan:
+    """The `indexes` of a run, in the order in which they are asked.
+
+    `pypi` is the default one if that is PyPI itself or its declared mirror, and not a stand-in.
+    """
 
     def __init__(self, inputs: Inputs, root: str, client: Client) -> None:
         self._root = root
         self._client = client
-        self.names, named = enabled_names(inputs)
+        self.names, named = enabled_names(inputs, client.environ)
         self.notices: list[str] = []
         self.switched_off: set[str] = set()
         self._built_in = {
-            name: self._built_in_index(name)._replace(optional=not named)
+            name: self._defined(name, built_in()[name])._replace(optional=not named)
             for name in self.names
-            if name in data.table("indexes")["index"]
+            if name in built_in()
         }
         for request in inputs.options.nightly:
             self._ask_for_nightly(canonicalize_name(re.split("[=@]", request)[0]))
-        own = [
-            _from_row(name, row, self._address(row["url"], name))
-            for name, row in inputs.definitions.items()
-        ]
-        for setting in (*inputs.indexes, *ambient.index_settings(root, os.environ)):
+        own = [self._defined(name, row) for name, row in inputs.definitions.items()]
+        for setting in (*inputs.indexes, *ambient.index_settings(root, client.environ)):
             own += self._own(setting)
         defaults = [index for index in own if index.role == "default"][:1]
-        if PYPI not in self.names:
-            defaults = []
-        elif not defaults:
-            defaults = [Index(PYPI, _pypi_url(client), "default")]
+        mirror = client.environ.get("CWLOCK_PYPI_URL")
+        pypis = [self._address(mirror).rstrip("/")] if mirror else []
+        pypis.append(_pypi_url(client))
+        defaults = (defaults or [Index(PYPI, pypis[0], "default")]) if PYPI in self.names else []
         others = {(i.name, i.role): i for i in reversed(own) if i.role != "default"}
         self.indexes = [*reversed(others.values()), *defaults, *self._built_in.values()]
         if inputs.no_index:
             self.indexes = [index for index in self.indexes if index.role == "flat"]
+        self.pypi = next((i for i in self.indexes if i.role == "default" and i.url in pypis), None)
+
+    def indexes_for(self, target: Target) -> list[Index]:
+        """Some hold only CUDA builds, and PyPI's wheels for a Mac are all that there are."""
+        if not isinstance(target.device, NoGpu):
+            return self.indexes
+        is_mac = target.host.platform.is_mac
+        return [
+            index
+            for index in self.indexes
+            if not index.variants
+            and not (is_mac and index.name in built_in() and not index.nightly)
+        ]
 
     def is_switched_off(self, url: str) -> bool:
         """Whether a URL lies on a built-in index that the user left out."""
-        hosts = {name: _site(_built_in(name)["url"]) for name in data.table("indexes")["index"]}
+        hosts = {name: _site(row.url) for name, row in built_in().items()}
         return _site(url) in set(hosts.values()) - {hosts.get(name) for name in self.names}
 
     def _address(self, url: str, name: str = "") -> str:
-        url = text.expand(logins.with_login(url, name, os.environ))
+        environ = self._client.environ
+        url = text.expand(logins.with_login(url, name, environ), environ)
         if not re.match(r"(https?|file):", url):
             if not os.path.exists(path := os.path.join(self._root, url)):
                 raise InputError(
@@ -166,17 +173,15 @@ class Plan:
             return file_url(path)
         return self._client.http.adopt(url)
 
-    def _built_in_index(self, name: str) -> Index:
-        row = _built_in(name)
-        return _from_row(
-            name, row, self._address(os.environ.get(row["url-variable"]) or row["url"])
-        )
+    def _defined(self, name: str, row: IndexRow) -> Index:
+        url = self._client.environ.get(row.url_variable) or row.url
+        return _from_row(name, row, self._address(url, name))
 
     def _ask_for_nightly(self, project: str) -> None:
-        for name in data.table("indexes")["index"]:
-            index = self._built_in_index(name)
+        for name, row in built_in().items():
+            index = self._defined(name, row)
             if index.nightly and index.serves(project):
-                if name not in self.names and _built_in(name).get("like") not in self.names:
+                if name not in self.names and row.like not in self.names:
                     raise InputError(
                         f"--nightly {project} needs the {name} index, which is switched off",
                         f"add {name} to --indexes or CWLOCK_INDEXES",
@@ -204,20 +209,20 @@ class Plan:
         self, match: re.Match[str], setting: IndexSetting, name: str
     ) -> Iterator[Index]:
         """Named as an ordinary index, PyTorch's would serve its stale copies of other projects."""
-        built_in = "pytorch-nightly" if match["channel"] == "/nightly" else "pytorch"
-        index = self._built_in_index(built_in)
+        like = "pytorch-nightly" if match["channel"] == "/nightly" else "pytorch"
+        index = self._defined(like, built_in()[like])
         if match["channel"] == "/test":
             index = index._replace(pages=tuple(f"test/{page}" for page in index.pages))
-        if match["base"] not in (index.url, _built_in(built_in)["url"]):
+        if match["base"] not in (index.url, built_in()[like].url):
             index = index._replace(url=match["base"])
             yield Index(name, match[0].rstrip("/"), "last", absent=index.absent)
-        elif "pytorch" not in self.names and built_in not in self.names:
+        elif "pytorch" not in self.names and like not in self.names:
             self.notices.append(
                 f"{setting.origin}: the PyTorch index is switched off, so PyPI serves"
             )
             self.switched_off.add(name)
             return
-        self._built_in[built_in] = index
+        self._built_in[like] = index
         yield index._replace(name=name, role="explicit", projects=frozenset())
 
 

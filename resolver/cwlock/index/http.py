@@ -14,6 +14,8 @@ from cwlock.errors import FetchError, InputError, OfflineError
 from cwlock.index.activity import Activity
 
 if TYPE_CHECKING:
+    import ssl
+
     import httpx
 
 T = TypeVar("T")
@@ -43,9 +45,9 @@ def _origin(url: str) -> tuple[str, str, int]:
     )
 
 
-def _timeout() -> float:
+def _timeout(environ: Mapping[str, str]) -> float:
     try:
-        seconds = float(os.environ.get("CWLOCK_HTTP_TIMEOUT") or "30")
+        seconds = float(environ.get("CWLOCK_HTTP_TIMEOUT") or "30")
     except ValueError:
         seconds = 0
     if not 0 < seconds <= 86400:
@@ -54,10 +56,14 @@ def _timeout() -> float:
 
 
 class Http:
-    def __init__(self, offline: bool, activity: Activity) -> None:
+    """The connections and logins of one run."""
+
+    def __init__(self, offline: bool, activity: Activity, environ: Mapping[str, str]) -> None:
         self.offline = offline
         self.activity = activity
-        self._timeout = _timeout()
+        self._timeout = _timeout(environ)
+        self._environ = environ
+        self._closed = False
         self._logins: dict[tuple[str, str, int], str] = {}
         self._client: httpx.Client | None = None
         self._lock = threading.Lock()
@@ -80,8 +86,10 @@ class Http:
         origin = _origin(url)
         if origin not in self._logins:
             names = logins.variables(logins.name_for(urlsplit(url).netloc))
-            named = [os.environ.get(name, "") for name in names]
-            self._logins[origin] = ":".join(named) if any(named) else _netrc_login(origin[1])
+            named = [self._environ.get(name, "") for name in names]
+            self._logins[origin] = (
+                ":".join(named) if any(named) else _netrc_login(origin[1], self._environ)
+            )
         login = self._logins[origin].encode(errors="surrogateescape")
         return {"Authorization": f"Basic {base64.b64encode(login).decode()}"} if login else {}
 
@@ -89,14 +97,16 @@ class Http:
         import ssl
 
         import httpx
+        import truststore
 
         with self._lock:
+            if self._closed:
+                raise FetchError("the run is over")
             if self._client is None:
-                context = ssl.create_default_context()
-                if not context.get_ca_certs():
-                    import certifi
-
-                    context.load_verify_locations(certifi.where())
+                file, folder = (self._environ.get(f"SSL_CERT_{kind}") for kind in ("FILE", "DIR"))
+                context: ssl.SSLContext = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+                if file or folder:
+                    context = _trusting(file, folder)
                 try:
                     self._client = httpx.Client(
                         verify=context,
@@ -162,8 +172,19 @@ class Http:
         raise FetchError(f"{url} redirects more than {MAX_REDIRECTS} times", "check its address")
 
     def close(self) -> None:
-        if self._client:
-            self._client.close()
+        with self._lock:
+            self._closed = True
+            if self._client:
+                self._client.close()
+
+
+def _trusting(file: str | None, folder: str | None) -> "ssl.SSLContext":
+    import ssl
+
+    try:
+        return ssl.create_default_context(cafile=file or None, capath=folder or None)
+    except OSError as error:
+        raise InputError(f"cannot read SSL_CERT_FILE: {error}", "correct or unset it") from error
 
 
 def refusal(url: str, status: int) -> FetchError:
@@ -223,11 +244,11 @@ def _seconds(retry_after: str) -> float | None:
         return None
 
 
-def _netrc_login(host: str) -> str:
+def _netrc_login(host: str, environ: Mapping[str, str]) -> str:
     import netrc
 
     # Without a path, the module refuses a file that others can read; pip and uv do not.
-    path = os.environ.get("NETRC") or os.path.expanduser("~/.netrc")
+    path = environ.get("NETRC") or os.path.expanduser("~/.netrc")
     try:
         # Not `authenticators`: a `default` entry would go to every host that a page links to.
         entry = netrc.netrc(path).hosts.get(host)

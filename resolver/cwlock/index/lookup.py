@@ -1,25 +1,26 @@
 """Finding one release's wheel by name, for the commands that resolve nothing."""
 
+import datetime
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from packaging.version import Version
 
+from cwlock.dotted import cuda_in, cuda_tag
+from cwlock.errors import InputError
 from cwlock.index.client import Client
 from cwlock.index.definitions import Index
 from cwlock.index.page import File, Page, Release
-from cwlock.index.registry import Registry, Reliance
-from cwlock.target import cuda
-from cwlock.target.cuda import Dotted
-from cwlock.target.model import Target
+from cwlock.index.registry import LockedIndexes, Registry
+from cwlock.target.host import Host
 
 # The catalogue is fullest for the first.
 _PYTHONS = [(3, minor) for minor in (12, 11, 13, 10, 14, 9, 8)]
 
 
-def best_wheel(files: list[File], target: Target, pinned: str = "") -> File | None:
+def best_wheel(files: list[File], host: Host, pinned: str = "") -> File | None:
     """The one whose hash is `pinned`, else the best tag, else the highest build number."""
-    ranks = target.tag_ranks
+    ranks = host.tag_ranks
     ranked = [
         (file.sha256 == pinned != "", -min(fitting), file.build, file)
         for file in files
@@ -28,15 +29,17 @@ def best_wheel(files: list[File], target: Target, pinned: str = "") -> File | No
     return max(ranked, key=lambda row: row[:3])[3] if ranked else None
 
 
-def wheel_for(files: list[File], target: Target, *, any_python: bool) -> File | None:
+def wheel_for(files: list[File], host: Host, *, any_python: bool) -> File | None:
     """A release holds the same GPU code for each Python, so any will do when none was named."""
-    pythons = [*(_PYTHONS if any_python else ()), target.python]
-    wheels = (best_wheel(files, target._replace(python=python)) for python in pythons)
+    pythons = [*(_PYTHONS if any_python else ()), host.python]
+    wheels = (best_wheel(files, host._replace(python=python)) for python in pythons)
     return next(filter(None, wheels), None)
 
 
 @dataclass(frozen=True, eq=False)
 class Listed:
+    """A release on an index's page."""
+
     version: Version
     index: Index
     page: Page
@@ -46,8 +49,8 @@ class Listed:
     def files(self) -> list[File]:
         return self.page.files(self.release)
 
-    def wheel(self, target: Target, *, any_python: bool = False) -> File | None:
-        file = wheel_for(self.files, target, any_python=any_python)
+    def wheel(self, host: Host, *, any_python: bool = False) -> File | None:
+        file = wheel_for(self.files, host, any_python=any_python)
         return self.page.locate(file) if file else None
 
 
@@ -63,28 +66,32 @@ def last_patches(releases: Iterable[Listed]) -> list[Listed]:
 
 
 class Lookup:
+    """Finds releases by name, in any flavour."""
+
     def __init__(self, client: Client, indexes: list[Index], bindings: Mapping[str, str]) -> None:
         self._client = client
         self._indexes = indexes
         self._bindings = bindings
-        self._registries: dict[Dotted, Registry] = {}
+        self._registries: dict[str, Registry] = {}
 
-    def _registry(self, flavour: Dotted) -> Registry:
-        registry = Registry(self._client, self._indexes, flavour, self._bindings, Reliance(), {})
+    def _registry(self, flavour: str) -> Registry:
+        registry = Registry(
+            self._client, self._indexes, flavour, self._bindings, LockedIndexes(), {}
+        )
         return self._registries.setdefault(flavour, registry)
 
     @property
     def skipped(self) -> list[str]:
         return sorted({name for registry in self._registries.values() for name in registry.skipped})
 
-    def releases(self, name: str, flavour: Dotted, until: str = "") -> Iterator[Listed]:
+    def releases(self, name: str, flavour: str, until: str = "") -> Iterator[Listed]:
         """The default index's first. `until` is an ISO time past which uploads are left out."""
         for index, page in self._registry(flavour).offers(name):
             for release in page.releases:
                 if not until or release.uploaded <= until:
                     yield Listed(Version(release.version), index, page, release)
 
-    def variants(self, name: str, public: str, flavour: Dotted) -> Iterator[Listed]:
+    def variants(self, name: str, public: str, flavour: str) -> Iterator[Listed]:
         """The builds of one release on the indexes that give each a page of its own."""
         registry = self._registry(flavour)
         for index in self._indexes:
@@ -93,12 +100,30 @@ class Lookup:
                     page = registry.release_offer(index, name, public, variant)
                     yield from (Listed(Version(r.version), index, page, r) for r in page.releases)
 
-    def exactly(self, name: str, version: Version, flavour: Dotted) -> list[Listed]:
+    def exactly(self, name: str, version: Version, flavour: str) -> list[Listed]:
         """A label such as +cu128 says where to look, whatever the target's flavour is."""
-        labelled = cuda.from_tag(version.local or "")
+        release = cuda_in(version.local or "")
+        labelled = cuda_tag(release) if release else "cpu" if version.local == "cpu" else ""
         found = [r for r in self.releases(name, labelled or flavour) if r.version == version]
         if labelled and not found:
             found = [
                 r for r in self.variants(name, version.public, labelled) if r.version == version
             ]
         return found
+
+
+def cutoff(moment: str) -> str:
+    """--exclude-newer as an ISO time in UTC. A bare date includes the whole of that day."""
+    if not moment:
+        return ""
+    try:
+        parsed = datetime.datetime.fromisoformat(moment)
+    except ValueError:
+        raise InputError(
+            f"{moment!r} is not a date", "write it as 2026-12-01 or 2026-12-01T12:00:00Z"
+        ) from None
+    if len(moment) <= len("2026-12-01"):
+        parsed = parsed.replace(hour=23, minute=59, second=59)
+    if parsed.tzinfo:
+        parsed = parsed.astimezone(datetime.UTC)
+    return parsed.isoformat()[:19]

@@ -22,7 +22,7 @@ _TIME = re.compile(r"2\d{3}-\d\d-\d\dT\d\d:\d\d:\d\d")
 # Wheels that no target can install make up most of a large page.
 _USEFUL_TAGS = re.compile(
     r"-(?:py|cp3(?:[89]|\d\d)-(?:cp\d+|none)-|cp3\d+-abi3-)[^ ]*?"
-    r"(?:(?<!musl)linux\w*_(?:x86_64|aarch64)|win_amd64|-any)[\w.]*\.whl$"
+    r"(?:(?<!musl)linux\w*_(?:x86_64|aarch64)|win_amd64|macosx_|-any)[\w.]*\.whl$"
 )
 _ANCHOR = re.compile(r"<a\s([^<>\"']*(?:(?:\"[^\"]*\"|'[^']*')[^<>\"']*)*+)>", re.IGNORECASE)
 _ATTRIBUTE = re.compile(r"""([\w-]+)(?:\s*=\s*(?:"([^"]*)"|'([^']*)'|([^\s"']+)))?""")
@@ -39,7 +39,9 @@ _URL_PUNCTUATION = "%/:?@!$&'()*+,;=[]"
 
 
 class File(NamedTuple):
-    """`uploaded` is an ISO time to the second. `sidecar` is the hash of its `.metadata` file,
+    """A file on an index.
+
+    `uploaded` is an ISO time to the second. `sidecar` is the hash of its `.metadata` file,
     or "yes" for one without a hash. Anything that the index does not give is empty.
     """
 
@@ -55,6 +57,11 @@ class File(NamedTuple):
     @property
     def is_wheel(self) -> bool:
         return self.filename.endswith(".whl")
+
+    @property
+    def is_pure(self) -> bool:
+        """Whether it is a wheel for any platform."""
+        return self.filename.endswith("-any.whl")
 
     @property
     def tags(self) -> list[str]:
@@ -81,9 +88,10 @@ class Release(NamedTuple):
 
 
 class Page(NamedTuple):
-    """`releases` are newest first. `native` says that some wheel is for one platform only.
+    """A project's releases on one index, newest first.
 
-    `commits` are the full commit hashes that a nightly page mentions.
+    `native` says that some wheel is for one platform only. `commits` are the full commit hashes
+    that a nightly page mentions.
     """
 
     url: str = ""
@@ -93,6 +101,11 @@ class Page(NamedTuple):
 
     def files(self, release: Release) -> list[File]:
         return [File(*row) for row in marshal.loads(release.packed)]
+
+    def lists(self, sha256: str) -> bool:
+        wanted = sha256.encode()
+        holders = (release for release in self.releases if wanted in release.packed)
+        return any(file.sha256 == sha256 for release in holders for file in self.files(release))
 
     def locate(self, file: File) -> File:
         """Links stay as the page has them until a file is chosen."""
@@ -157,7 +170,7 @@ def digest(project: str, listing: Listing) -> Page:
     releases = []
     native = False
     for version, files in sorted(by_version.items(), reverse=True):
-        native = native or any(f.is_wheel and not f.filename.endswith("-any.whl") for f in files)
+        native = native or any(f.is_wheel and not f.is_pure for f in files)
         useful = [tuple(f) for f in files if f.url and _is_useful(f.filename)]
         uploaded = min((file.uploaded for file in files if file.uploaded), default="")
         has_wheels = any(file.is_wheel for file in files)

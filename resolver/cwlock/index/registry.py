@@ -5,12 +5,11 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 from urllib.parse import quote
 
+from cwlock.dotted import cuda_in
 from cwlock.errors import FetchError, InputError
 from cwlock.index.client import Client
 from cwlock.index.definitions import Index
 from cwlock.index.page import File, Page
-from cwlock.target import cuda
-from cwlock.target.cuda import Dotted
 
 _WITHOUT_IT = "try again later, or give up its pins by leaving it out of --indexes"
 
@@ -18,7 +17,7 @@ _WITHOUT_IT = "try again later, or give up its pins by leaving it out of --index
 Offer = tuple[Index, Page]
 
 
-class Reliance(NamedTuple):
+class LockedIndexes(NamedTuple):
     """The `indexes` that a lock has pins from, and which served each of its `projects`."""
 
     indexes: frozenset[str] = frozenset()
@@ -26,22 +25,25 @@ class Reliance(NamedTuple):
 
 
 class Registry:
-    """`channels` maps a package to the commit whose nightly is wanted."""
+    """The indexes as seen for one `flavour`, such as cu128 or cpu.
+
+    `channels` maps a package to the commit whose nightly is wanted.
+    """
 
     def __init__(
         self,
         client: Client,
         indexes: list[Index],
-        flavour: Dotted,
+        flavour: str,
         bindings: Mapping[str, str],
-        reliance: Reliance,
+        locked: LockedIndexes,
         channels: Mapping[str, str],
     ) -> None:
         self._client = client
         self.indexes = indexes
         self._flavour = flavour
         self._bindings = bindings
-        self._reliance = reliance
+        self._locked = locked
         self._channels = channels
         self._answered: set[str] = set()
         self.skipped: dict[str, FetchError] = {}
@@ -85,11 +87,10 @@ class Registry:
 
     def variants(self, index: Index) -> list[tuple[str, str]]:
         """Its variants of the target's major, nearest first, each with the releases it is for."""
-        ranked = []
+        ranked, own = [], cuda_in(self._flavour)
         for tag, versions in index.variants:
-            release = cuda.from_tag(tag)
-            if release and release.major == self._flavour.major:
-                ranked.append((abs(release.minor - self._flavour.minor), tag, versions))
+            if own and (release := cuda_in(tag)) and release.major == own.major:
+                ranked.append((abs(release.minor - own.minor), tag, versions))
         return [(tag, versions) for _, tag, versions in sorted(ranked)]
 
     def _urls(
@@ -97,7 +98,7 @@ class Registry:
     ) -> list[str]:
         fields |= {
             "project": project,
-            "flavour": cuda.tag(self._flavour),
+            "flavour": self._flavour,
             "channel": self._channels.get(project, "nightly"),
         }
         urls = []
@@ -113,7 +114,7 @@ class Registry:
     def _offers(self, index: Index, project: str) -> list[Offer]:
         pages = [self._page(index, url, project) for url in self._urls(index, project)]
         offers = [(index, page) for page in pages if page.releases]
-        relied_on = self._reliance.projects.get(project) == index.name
+        relied_on = self._locked.projects.get(project) == index.name
         if relied_on and pages and not offers and 403 in index.absent:
             raise FetchError(
                 f"{index.title} refuses {project}, which the lock takes from it",
@@ -127,7 +128,7 @@ class Registry:
         return self._page(index, url, project)
 
     def _may_skip(self, index: Index) -> bool:
-        return index.optional and index.name not in self._reliance.indexes
+        return index.optional and index.name not in self._locked.indexes
 
     def _page(self, index: Index, url: str, project: str) -> Page:
         if index.name in self.skipped:
@@ -138,9 +139,9 @@ class Registry:
             page = self._client.page(url, project, index.absent, probe=may_skip)
         except FetchError as error:
             if may_skip:
-                for sibling in self.indexes:
-                    if sibling.url == index.url and self._may_skip(sibling):
-                        self.skipped.setdefault(sibling.name, error)
+                for other in self.indexes:
+                    if other.url == index.url and self._may_skip(other):
+                        self.skipped.setdefault(other.name, error)
                 return Page()
             if index.optional and not self._may_skip(index):
                 raise FetchError(

@@ -1,5 +1,5 @@
 """Requirement files, project files and settings.
 
-`cwlock check` runs this package on every commit, so its modules import only the standard
-library at the top.
+`cwlock check` runs this package on every commit, so the modules that it needs import only the
+standard library.
 """

@@ -5,11 +5,11 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 
+from cwlock.errors import error_at
 from cwlock.inputs import uv
 from cwlock.inputs.model import IndexSetting
 from cwlock.inputs.requirement import is_url
-from cwlock.inputs.table import Table
-from cwlock.inputs.text import error_at, read_text
+from cwlock.inputs.text import parse_toml, read_text
 
 Environ = Mapping[str, str]
 
@@ -53,7 +53,7 @@ def _uv_files(root: str, environ: Environ) -> Iterator[IndexSetting]:
         ]
         paths = [path for level in levels for path in list(filter(os.path.isfile, level))[:1]]
     for path in paths:
-        document = Table.parse(read_text(path), path)
+        document = parse_toml(read_text(path), path)
         for index in (*uv.indexes(document.table("pip")), *uv.indexes(document)):
             beside = os.path.join(os.path.dirname(path), index.url)
             yield index if is_url(index.url) else index._replace(url=beside)

@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from cwlock import data
-from cwlock.errors import InputError
+from cwlock.errors import InputError, error_at, quoted
 from cwlock.inputs import formats, pip_file, requirement
 from cwlock.inputs.gathered import Gathered
 from cwlock.inputs.model import IndexSetting, Inputs, Invocation, Line
 from cwlock.inputs.settings import Settings
-from cwlock.inputs.table import Table, suggestion
-from cwlock.inputs.text import error_at, label, quoted
+from cwlock.inputs.text import label, parse_toml
+from cwlock.knowledge.stacks import stacks as known_stacks
+from cwlock.table import Table, suggestion
 
 COMMAND_LINE = "the command line"
 DEFAULT_STACK = "unsloth"
@@ -20,11 +20,14 @@ DEFAULT_STACK = "unsloth"
 _PACKAGE_LISTS = ("build", "no_build", "run_setup")
 
 
-def collect(invocation: Invocation, settings: Settings, root: str) -> Inputs:
+def collect(
+    invocation: Invocation, settings: Settings, root: str, *, locking: bool = True
+) -> Inputs:
+    """Unless `locking`, no requirement is needed: the indexes and rules are what counts."""
     found = Gathered(root, "\n".join(invocation.piped))
     found.metadata = {name: list(rows) for name, rows in settings.metadata.items()}
     options = _merged(invocation, settings)
-    if not (options.requirements or options.files or options.stack):
+    if locking and not (options.requirements or options.files or options.stack):
         options = _with_default_input(found, options)
 
     _add_options(found, invocation, None)
@@ -32,12 +35,13 @@ def collect(invocation: Invocation, settings: Settings, root: str) -> Inputs:
     found.constraints += found.parse_list(settings.table, "constraints")
     stated = len(found.indexes)
     if options.stack:
-        _add_stack(found, options.stack)
+        _add_stack(found, options.stack, settings)
     for path in options.files:
         formats.read(found, path, found.read(path), options.extras, options.groups)
     for path in options.constraint_files:
         pip_file.Reader(found).read(path, found.read(path), constraining=True)
-    _check(found, options)
+    if locking:
+        _check(found, options)
 
     # What the command line and the settings say about a package stands over what a file says.
     options = options._replace(
@@ -48,22 +52,23 @@ def collect(invocation: Invocation, settings: Settings, root: str) -> Inputs:
     requirements, local_projects = _with_local_projects(found)
     indexes = _indexes(found, stated, settings)
     return Inputs(
-        options,
-        requirements,
-        tuple(found.constraints),
-        tuple(found.overrides),
-        indexes,
-        found.no_index,
-        settings.bindings,
-        found.metadata,
-        settings.definitions,
-        settings.rules,
-        settings.accepted,
-        settings.catalogues,
-        ",".join(_unique(filter(None, found.requires_python))),
-        _unique(found.notices),
-        _described(invocation, options, settings),
-        local_projects,
+        options=options,
+        requirements=requirements,
+        constraints=tuple(found.constraints),
+        overrides=tuple(found.overrides),
+        indexes=indexes,
+        no_index=found.no_index,
+        bindings=settings.bindings,
+        metadata=found.metadata,
+        definitions=settings.definitions,
+        rules=tuple(row.data for row in settings.table.tables("rule")),
+        rows=settings.rows,
+        accepted=settings.accepted,
+        catalogues=settings.catalogues,
+        requires_python=",".join(_unique(filter(None, found.requires_python))),
+        notices=_unique(found.notices),
+        described=_described(invocation, options, settings),
+        local_projects=local_projects,
     )
 
 
@@ -112,7 +117,7 @@ def _with_default_input(found: Gathered, options: Invocation) -> Invocation:
     if files[:1] == ["pyproject.toml"]:
         from cwlock.inputs import pyproject
 
-        document = Table.parse(found.read(files[0]), files[0])
+        document = parse_toml(found.read(files[0]), files[0])
         chosen = options.extras or options.groups
         # A project that has only extras is still the input when there is no other: locking the
         # default stack for it would be a surprise, and the error lists what can be chosen.
@@ -147,13 +152,13 @@ def _add_options(found: Gathered, options: Invocation, table: Table | None) -> N
         found.add_index(IndexSetting("find-links", url, origin("find-links")))
 
 
-def _add_stack(found: Gathered, name: str) -> None:
-    stacks = data.table("stacks")
+def _add_stack(found: Gathered, name: str, settings: Settings) -> None:
+    stacks = known_stacks(settings.table)
     if name not in stacks:
         raise InputError(f"there is no stack named {quoted(name)}", suggestion(name, stacks))
     origin = f"the {name} stack"
-    found.requirements += [found.parse(text, origin) for text in stacks[name]["requirements"]]
-    found.constraints += [found.parse(text, origin) for text in stacks[name].get("constraints", [])]
+    found.requirements += [found.parse(text, origin) for text in stacks[name].requirements]
+    found.constraints += [found.parse(text, origin) for text in stacks[name].constraints]
 
 
 def _check(found: Gathered, options: Invocation) -> None:
@@ -218,7 +223,7 @@ def _with_local_projects(
     for line in found.requirements:
         path = os.path.normpath(os.path.join(line.path, "pyproject.toml"))
         if line.path and os.path.isfile(os.path.join(found.root, path)):
-            project = Table.parse(found.read(path), path).table("project")
+            project = parse_toml(found.read(path), path).table("project")
             optional = project.table("optional-dependencies")
             needs = found.parse_list(project, "dependencies", line.path)
             for extra in optional:
@@ -241,5 +246,5 @@ def _described(invocation: Invocation, options: Invocation, settings: Settings) 
         places.append(settings.file)
     if invocation.requirements:
         places.append(COMMAND_LINE)
-    *others, last = _unique(places)
+    *others, last = _unique(places) or ("",)
     return f"{', '.join(others)} and {last}" if others else last

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 import yaml
 
+from cwlock.errors import error_at, quoted
 from cwlock.inputs import pip_file, requirement
 from cwlock.inputs.gathered import Gathered
 from cwlock.inputs.model import Line
-from cwlock.inputs.text import error_at, label, quoted
+from cwlock.inputs.text import label
 
 _SPEC = re.compile(r"(?:\S+::)?(\w[\w.-]*)\s*(.*)", re.DOTALL)
 _SHAPE = "list conda packages under `dependencies:`, and wheels under its `- pip:`"

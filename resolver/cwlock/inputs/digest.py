@@ -42,7 +42,7 @@ def digest(inputs: Inputs, target_meaning: Mapping[str, str]) -> str:
         "indexes": _indexes(inputs.indexes),
         "no-index": inputs.no_index,
         "bindings": inputs.bindings,
-        "definitions": [(name, _plain(row)) for name, row in inputs.definitions.items()],
+        "definitions": [(name, _plain(row.written)) for name, row in inputs.definitions.items()],
         "rules": sorted(set(map(_plain, inputs.rules))),
         "metadata": {
             name: sorted(
@@ -51,6 +51,8 @@ def digest(inputs: Inputs, target_meaning: Mapping[str, str]) -> str:
             )
             for name, rows in inputs.metadata.items()
         },
+        "rows": inputs.rows and _plain(inputs.rows),
+        "solver": options.solver,
         "accepted": sorted(set(inputs.accepted)),
     }
     # Without the empty keys, a setting that a later release adds leaves old locks current.

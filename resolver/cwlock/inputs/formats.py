@@ -4,11 +4,12 @@ import os
 import re
 from collections.abc import Collection
 
+from cwlock.errors import error_at
 from cwlock.inputs import pip_file, requirement
 from cwlock.inputs.gathered import Gathered
-from cwlock.inputs.table import Table
-from cwlock.inputs.text import error_at, label
+from cwlock.inputs.text import label, parse_toml
 from cwlock.logins import without_credentials
+from cwlock.table import Table
 
 _UNREAD = {
     "Pipfile": "write it out with `pipenv requirements`",
@@ -45,7 +46,7 @@ def read(
     if is_toml(path, text):
         from cwlock.inputs import pyproject
 
-        document = Table.parse(text, label(path))
+        document = parse_toml(text, label(path))
         if is_lock(document):
             hint = "judge it with `cwlock audit`, or resolve the file that it was made from"
             raise error_at(label(path), "this is a lock, not a list of requirements", hint)

@@ -5,9 +5,9 @@ from typing import Any
 
 from cwlock.inputs import requirement
 from cwlock.inputs.model import IndexSetting, Line
-from cwlock.inputs.table import Table
 from cwlock.inputs.text import label, read_text
 from cwlock.logins import escaped, without_credentials
+from cwlock.table import Table
 
 
 class Gathered:

@@ -1,9 +1,8 @@
 """What the user asked for. Requirements stay text here; `solve` parses them."""
 
-from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-from cwlock.findings import CODES, Finding
+from cwlock.knowledge.indexes import IndexRow
 
 
 class Line(NamedTuple):
@@ -60,6 +59,7 @@ class Invocation(NamedTuple):
     index_url: str = ""
     extra_index_urls: tuple[str, ...] = ()
     find_links: tuple[str, ...] = ()
+    solver: str = ""
     piped: tuple[str, ...] = ()
 
 
@@ -76,8 +76,8 @@ class Inputs(NamedTuple):
 
     `options` is the invocation with the settings' lists and defaults added. `metadata` maps a
     package to declarations of the form {"version": str, "requires-dist": [str]}, where an empty
-    version means any. `definitions` and `rules` hold the project's own rows for indexes.toml and
-    rules.toml. `described` says in a few words where the requirements came from.
+    version means any. `definitions`, `rules` and `rows` are the project's own rows of the shipped
+    tables. `described` says in a few words where the requirements came from.
     `local_projects` pairs the path of each required folder with what its pyproject.toml declares,
     so that a change there makes the lock stale.
     """
@@ -90,26 +90,15 @@ class Inputs(NamedTuple):
     no_index: bool
     bindings: dict[str, str]
     metadata: dict[str, list[dict[str, Any]]]
-    definitions: dict[str, dict[str, Any]]
+    definitions: dict[str, IndexRow]
     rules: tuple[dict[str, Any], ...]
+    rows: dict[str, Any]
     accepted: tuple[Accepted, ...]
     catalogues: tuple[str, ...]
     requires_python: str
     notices: tuple[str, ...]
     described: str
     local_projects: tuple[tuple[str, tuple[str, ...]], ...] = ()
-
-    def idle_acceptances(self) -> Iterator[Finding]:
-        """A warning for each accepted code that no finding has."""
-        from cwlock.inputs.table import suggestion
-
-        codes = {*CODES.split(), *(str(rule["code"]) for rule in self.rules if "code" in rule)}
-        for row in self.accepted:
-            if row.code not in codes:
-                message = f"the settings accept {row.code!r}, which is no finding's code"
-                yield Finding(
-                    "ignored-setting", "warning", None, message, suggestion(row.code, codes)
-                )
 
     def reason_to_accept(self, code: str, package: str | None) -> str:
         """Why the project lives with such a finding; empty if it does not."""

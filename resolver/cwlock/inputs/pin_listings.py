@@ -4,11 +4,11 @@ import json
 import re
 from collections.abc import Iterator
 
+from cwlock.errors import error_at, quoted
 from cwlock.inputs.pin_model import Pin, PinFile
 from cwlock.inputs.pip_file import BANNER
 from cwlock.inputs.requirement import NAME, normalise, package_name
-from cwlock.inputs.table import Table
-from cwlock.inputs.text import error_at, quoted
+from cwlock.table import Table
 
 _VERSION = r"v?\d[\w.+!-]*"
 _HEADER = re.compile(r"\s*Package\s+Version\b")

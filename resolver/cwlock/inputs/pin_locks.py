@@ -1,7 +1,11 @@
 """The pins in a lock: pylock.toml, uv.lock or poetry.lock."""
 
+import os
 import re
 
+from packaging.pylock import Pylock, PylockValidationError
+
+from cwlock.errors import error_at
 from cwlock.inputs.pin_model import Pin, PinFile, PinnedFile, file_url, only_python
 from cwlock.inputs.requirement import (
     any_of,
@@ -11,8 +15,7 @@ from cwlock.inputs.requirement import (
     package_name,
     release_in,
 )
-from cwlock.inputs.table import Table
-from cwlock.inputs.text import error_at
+from cwlock.table import Table
 
 
 def read(document: Table, folder: str) -> PinFile:
@@ -22,7 +25,7 @@ def read(document: Table, folder: str) -> PinFile:
         if document.text("lock-version").split(".")[0] != "1":
             message = "cwlock reads only version 1 of this format"
             raise error_at(document.where("lock-version"), message, "upgrade cwlock")
-        pins = [_pylock_pin(row, folder) for row in document.tables("packages")]
+        pins = _pylock_pins(document, folder)
         target = document.table("tool").table("cwlock").table("target")
         python = f"=={target.text('python')}" if "python" in target else python
     elif "version" in document:
@@ -37,7 +40,7 @@ def read(document: Table, folder: str) -> PinFile:
 
 
 def _pin(row: Table, files: list[PinnedFile], marker: str, index: str, built: bool) -> Pin:
-    version = row.text("version") or row.table("tool").table("cwlock").text("version")
+    version = row.text("version")
     has_wheel = any(file.filename.endswith(".whl") for file in files)
     name = package_name(row.required("name"), row.where("name"))
     return Pin(
@@ -62,22 +65,43 @@ def _sha256(row: Table) -> str:
     return value if algorithm == "sha256" else ""
 
 
-def _pylock_pin(row: Table, folder: str) -> Pin:
-    files = [
-        _file(
-            file.text("url") or file.required("path"),
-            folder,
-            file.table("hashes").text("sha256"),
-            file.text("name"),
-        )
-        for key in ("wheels", "archive", "sdist")
-        for file in row.tables(key)
+def _pylock_pins(document: Table, folder: str) -> list[Pin]:
+    rows = document.tables("packages")
+    for file in (f for row in rows for k in ("wheels", "archive", "sdist") for f in row.tables(k)):
+        # uv writes no hash where the index has none. The standard wants one, and an audit does not.
+        file.data["hashes"] = file.table("hashes").data or {"unknown": ""}
+    try:
+        lock = Pylock.from_dict({"created-by": "unknown", "packages": [], **document.data})
+    except PylockValidationError as error:
+        raise error_at(document.file, f"not a valid pylock: {error}", "make it again") from None
+    # From the markers and not the lock's own lists, so that no package goes unseen.
+    markers = " ".join(str(package.marker) for package in lock.packages)
+    extras = frozenset(re.findall(r'"([^"]+)" in extras', markers))
+    default = frozenset(lock.default_groups or ())
+    groups = default.union(re.findall(r'"([^"]+)" in dependency_groups', markers))
+    choices = [
+        (frozenset[str](), default),
+        *((frozenset([extra]), default) for extra in sorted(extras)),
     ]
-    # cwlock puts each source build in a group of its own, but always installs it.
-    marker = row.text("marker")
-    if re.fullmatch(r"""["']build-[\w.-]+["'] in dependency_groups""", marker):
-        marker = ""
-    return _pin(row, files, marker, row.text("index"), "vcs" in row or "directory" in row)
+    choices += [*((frozenset(), default | {group}) for group in sorted(groups)), (extras, groups)]
+    pins = []
+    for package, row in zip(lock.packages, rows, strict=True):
+        sources = (*(package.wheels or ()), package.archive, package.sdist)
+        files = [
+            _file(f.url or f.path or "", folder, f.hashes.get("sha256", ""), getattr(f, "name", ""))
+            for f in sources
+            if f
+        ]
+        tree = package.directory
+        pin = _pin(row, files, str(package.marker or ""), package.index or "", not files)
+        pins.append(
+            pin._replace(
+                version=row.table("tool").table("cwlock").text("version") or pin.version,
+                folder=os.path.join(folder, tree.path, tree.subdirectory or "") if tree else "",
+                choices=tuple(dict.fromkeys(choices)),
+            )
+        )
+    return pins
 
 
 def _uv_pins(rows: list[Table], folder: str) -> list[Pin]:
@@ -99,7 +123,9 @@ def _uv_pins(rows: list[Table], folder: str) -> list[Pin]:
         markers = row.texts("resolution-markers") or sorted(reached[row.text("name")])
         index = file_url(registry, folder) if local_registry else registry
         built = any(key in source for key in ("git", "editable", "directory"))
-        pins.append(_pin(row, files, any_of(*markers), index, built))
+        tree = source.text("editable") or source.text("directory")
+        pin = _pin(row, files, any_of(*markers), index, built)
+        pins.append(pin._replace(folder=tree and os.path.join(folder, tree)))
     return pins
 
 

@@ -8,7 +8,7 @@ from cwlock.inputs.model import IndexSetting
 
 
 class PinnedFile(NamedTuple):
-    """`url` is a `file:` URL for a local file. It and `sha256` are empty when not told."""
+    """A file that a pin names. `url` may be a `file:` URL; it and `sha256` may be empty."""
 
     filename: str
     url: str
@@ -20,7 +20,8 @@ class Pin(NamedTuple):
 
     `index` is the URL of the index that the file names for it. `files` covers all platforms.
     `built` means that no published wheel stands for it: it is editable, or comes from git, a
-    folder, conda or a source archive.
+    folder, conda or a source archive. `folder` is that folder. `choices` are the sets of extras
+    and dependency groups under which a pylock's `marker` may hold, the default one first.
     """
 
     name: str
@@ -32,10 +33,12 @@ class Pin(NamedTuple):
     hashes: tuple[str, ...] = ()
     built: bool = False
     specifier: str = ""
+    folder: str = ""
+    choices: tuple[tuple[frozenset[str], frozenset[str]], ...] = ()
 
 
 class PinFile(NamedTuple):
-    """`python` is a version such as 3.12, when the file tells which one it is for."""
+    """The pins in one file. `python` is a version such as 3.12, if the file tells it."""
 
     pins: list[Pin]
     indexes: list[IndexSetting]

@@ -3,12 +3,12 @@
 import os
 import re
 
+from cwlock.errors import error_at
 from cwlock.inputs import formats, pin_listings, pin_locks, requirement
 from cwlock.inputs.gathered import Gathered
 from cwlock.inputs.model import Line
 from cwlock.inputs.pin_model import Pin, PinFile, PinnedFile, file_url, only_python
-from cwlock.inputs.table import Table
-from cwlock.inputs.text import error_at, label, read_text
+from cwlock.inputs.text import label, parse_toml
 
 __all__ = ["Pin", "PinFile", "PinnedFile", "read_pins"]
 
@@ -16,22 +16,23 @@ __all__ = ["Pin", "PinFile", "PinnedFile", "read_pins"]
 _DECORATION = re.compile(r"\x1b\[[\d;]*m|^```\w*[ \t]*$", re.MULTILINE)
 
 
-def read_pins(path: str) -> PinFile:
-    text, shown = _DECORATION.sub("", read_text(path)), label(path)
+def read_pins(path: str, root: str = os.curdir, piped: str = "") -> PinFile:
+    """`path` starts from `root`, and is `-` for the text `piped`."""
+    found = Gathered(root, piped)
+    text, shown = _DECORATION.sub("", found.read(path)), label(path)
     result = None
     if not formats.is_toml(path, text):
         result = pin_listings.read(text, shown)
-    elif formats.is_lock(document := Table.parse(text, shown)):
-        result = pin_locks.read(document, os.path.dirname(path))
-    result = result or _from_requirements(path, text)
+    elif formats.is_lock(document := parse_toml(text, shown)):
+        result = pin_locks.read(document, os.path.join(root, os.path.dirname(path)))
+    result = result or _from_requirements(found, path, text)
     if not result.pins:
         hint = "give requirements, a lock, or the output of `pip freeze` or `pip list`"
         raise error_at(shown, "it names no package", hint)
     return result
 
 
-def _from_requirements(path: str, text: str) -> PinFile:
-    found = Gathered(".")
+def _from_requirements(found: Gathered, path: str, text: str) -> PinFile:
     formats.read(found, path, text)
     if optional := sorted(found.extras | found.groups):
         found.notice(label(path), f"extras and groups are left out: {', '.join(optional)}")
@@ -77,8 +78,11 @@ def _pin(found: Gathered, line: Line, folder: str) -> Pin:
     url = parts.url.partition("#")[0]
     if line.path:
         # pip starts from where it runs, but the file under audit often lies somewhere else.
-        beside = not os.path.exists(line.path) and os.path.exists(os.path.join(folder, line.path))
-        url = file_url(line.path, folder if beside else ".")
+        starts = (found.root, os.path.join(found.root, folder))
+        start = next((s for s in starts if os.path.exists(os.path.join(s, line.path))), found.root)
+        url = file_url(line.path, start)
+        if os.path.isdir(tree := os.path.join(start, line.path)):
+            pin = pin._replace(folder=tree)
     if not url:
         return pin._replace(version=_exact(parts.specifier), specifier=parts.specifier)
     filename = requirement.filename_of(url)

@@ -4,12 +4,13 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 
+from cwlock.errors import error_at, quoted
 from cwlock.inputs import requirement
 from cwlock.inputs.gathered import Gathered
 from cwlock.inputs.model import IndexSetting, Line
-from cwlock.inputs.table import suggestion
-from cwlock.inputs.text import error_at, label, quoted
+from cwlock.inputs.text import label
 from cwlock.logins import without_credentials
+from cwlock.table import suggestion
 
 MAX_DEPTH = 50
 

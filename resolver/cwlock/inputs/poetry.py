@@ -3,12 +3,12 @@
 import re
 from collections.abc import Collection
 
+from cwlock.errors import error_at, quoted
 from cwlock.inputs import requirement
 from cwlock.inputs.gathered import Gathered
 from cwlock.inputs.model import IndexSetting, Line
 from cwlock.inputs.requirement import Parts, all_of, any_of, normalise
-from cwlock.inputs.table import Table, suggestion
-from cwlock.inputs.text import error_at, quoted
+from cwlock.table import Table, suggestion
 
 _KEYS = """version extras optional python platform markers source git rev tag branch subdirectory
     url path file develop allow-prereleases"""

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Collection, Iterable
 
+from cwlock.errors import error_at, quoted
 from cwlock.inputs import pip_file, poetry, requirement, uv
 from cwlock.inputs.gathered import Gathered
 from cwlock.inputs.model import Line
 from cwlock.inputs.requirement import normalise
-from cwlock.inputs.table import Table, suggestion
-from cwlock.inputs.text import error_at, quoted
+from cwlock.table import Table, suggestion
 
 _MAX_EXPANSIONS = 250
 

@@ -8,8 +8,8 @@ import os
 import re
 from typing import NamedTuple
 
+from cwlock.errors import error_at, quoted
 from cwlock.inputs.model import Line
-from cwlock.inputs.text import error_at, quoted
 from cwlock.logins import escaped
 
 NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._-]*[A-Za-z0-9])?"

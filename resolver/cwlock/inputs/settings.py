@@ -5,35 +5,42 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from cwlock.errors import InputError
+from cwlock.errors import InputError, error_at, quoted
 from cwlock.inputs.model import Accepted, Invocation
 from cwlock.inputs.requirement import package_name
-from cwlock.inputs.table import Table, check_keys
-from cwlock.inputs.text import error_at, quoted, read_text
+from cwlock.inputs.text import parse_toml, read_text
+from cwlock.knowledge.indexes import IndexRow
+from cwlock.table import Table
+from cwlock.target import hardware, spec
 
-__all__ = ["TARGET_KEYS", "Settings", "add_metadata", "check_keys", "load"]
-
-# The same as target.request.KEYS, which is too slow to import here.
-TARGET_KEYS = ("cuda", "sm", "gpu", "driver", "platform", "glibc", "python")
+# Under these, a project adds rows of the kinds that ship.
+_ROW_KEYS: tuple[str, ...] = (
+    "package",
+    "toolkit",
+    "framework",
+    "compiler",
+    "clash",
+    "maker",
+    "stacks",
+)
+_ROW_KEYS += ("recipe", "general", "syntax", *hardware.KEYS)
 _OPTION_KEYS = {field.replace("_", "-"): field for field in Invocation._fields if field != "piped"}
-_KEYS = (*TARGET_KEYS, *_OPTION_KEYS, "targets", "constraints", "catalogues", "bind")
+_KEYS = (*spec.KEYS, *_OPTION_KEYS, *_ROW_KEYS, "targets", "constraints", "catalogues", "bind")
 _KEYS += ("index", "rule", "metadata", "dependency-metadata", "accept")
-_INDEX_KEYS = ("url", "projects", "explicit", "beside-pypi", "nightly", "absent")
 _METADATA_KEYS = ("name", "version", "requires-dist", "requires-python")
 # uv's dependency-metadata may have these; the markers in requires-dist already tell the extras.
 _EXTRAS_KEYS = ("provides-extra", "provides-extras")
 
 
 class Settings(NamedTuple):
-    """`options` holds the keys that are also command-line options. `table` is the whole table."""
+    """A project's settings. `options` holds the keys that are also command-line options."""
 
     table: Table
-    target: dict[str, str]
-    targets: dict[str, dict[str, str]]
+    hardware: hardware.Hardware
+    targets: dict[str, Table]
     options: Invocation
     bindings: dict[str, str]
-    definitions: dict[str, dict[str, Any]]
-    rules: tuple[dict[str, Any], ...]
+    definitions: dict[str, IndexRow]
     metadata: dict[str, list[dict[str, Any]]]
     accepted: tuple[Accepted, ...]
     catalogues: tuple[str, ...]
@@ -43,32 +50,51 @@ class Settings(NamedTuple):
         """The file that holds the settings; empty when there are none."""
         return self.table.file
 
+    @property
+    def rows(self) -> dict[str, Any]:
+        """The project's own rows as they are written, but for its rules and indexes."""
+        return {key: self.table.data[key] for key in _ROW_KEYS if key in self.table}
+
+    def target(self, name: str = "") -> spec.TargetSpec:
+        """A named target inherits from the top level, even the driver when it has its own GPU."""
+        shared = spec.TargetSpec.parse(_target(self.table), self.hardware)
+        if name not in self.targets:
+            return shared
+        own = spec.TargetSpec.parse(_target(self.targets[name]), self.hardware)
+        return own._replace(driver=own.driver or shared.driver).over(shared)
+
+    def for_target(self, name: str) -> "Settings":
+        """With the extras and groups that a named target adds."""
+        own, options = self.targets.get(name, Table({}, "")), self.options
+        extras, groups = options.extras + own.texts("extras"), options.groups + own.texts("groups")
+        return self._replace(options=options._replace(extras=extras, groups=groups))
+
 
 def load(root: str) -> Settings:
     table = _find(root)
     table.allow(_KEYS)
     table.texts("constraints")
-    target = _target(table)
-    bind = table.table("bind")
+    _target(table)
+    bind, indexes = table.table("bind"), table.table("index")
     metadata: dict[str, list[dict[str, Any]]] = {}
     add_metadata(metadata, table.tables("metadata") + table.tables("dependency-metadata"))
+    has_hardware = any(key in table for key in hardware.KEYS)
     return Settings(
-        table,
-        target,
-        _targets(table.table("targets"), target),
-        _options(table),
-        {package_name(name, bind.where()): bind.required(name) for name in bind},
-        _definitions(table.table("index")),
-        tuple(row.data for row in table.tables("rule")),
-        metadata,
-        tuple(map(_accepted, table.tables("accept"))),
-        table.texts("catalogues"),
+        table=table,
+        hardware=hardware.Hardware(table) if has_hardware else hardware.SHIPPED,
+        targets=_targets(table.table("targets")),
+        options=_options(table),
+        bindings={package_name(name, bind.where()): bind.required(name) for name in bind},
+        definitions={name: IndexRow.read(indexes.table(name)) for name in indexes},
+        metadata=metadata,
+        accepted=tuple(map(_accepted, table.tables("accept"))),
+        catalogues=table.texts("catalogues"),
     )
 
 
 def _find(root: str) -> Table:
     documents = {
-        name: Table.parse(read_text(path, name), name)
+        name: parse_toml(read_text(path, name), name)
         for name in ("cwlock.toml", "pyproject.toml")
         if os.path.exists(path := os.path.join(root, name))
     }
@@ -88,7 +114,7 @@ def _find(root: str) -> Table:
 
 
 def _target(table: Table) -> dict[str, str]:
-    return {key: _target_value(table, key) for key in TARGET_KEYS if key in table}
+    return {key: _target_value(table, key) for key in spec.KEYS if key in table}
 
 
 def _target_value(table: Table, key: str) -> str:
@@ -96,14 +122,13 @@ def _target_value(table: Table, key: str) -> str:
     if isinstance(value, float) and key in ("python", "glibc"):
         example = 'python = "3.10"' if key == "python" else 'glibc = "2.30"'
         raise table.wrong(key, "a version in quotes, as a number loses its last zero", example)
-    values = value if isinstance(value, list) and key in ("sm", "gpu") else [value]
-    if not values or any(type(each) not in (str, int, float) or each == "" for each in values):
+    if value == [] or (isinstance(value, list) and key not in ("sm", "gpu")):
         raise table.wrong(key, "a string or a number", f'{key} = "..."')
-    return ",".join(str(each).strip() for each in values)
+    return ",".join(table.words(key))
 
 
-def _targets(table: Table, shared: dict[str, str]) -> dict[str, dict[str, str]]:
-    targets: dict[str, dict[str, str]] = {}
+def _targets(table: Table) -> dict[str, Table]:
+    targets: dict[str, Table] = {}
     for name in table:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]*", name):
             hint = "it goes into pylock.NAME.toml: use letters, digits, - and _"
@@ -111,11 +136,9 @@ def _targets(table: Table, shared: dict[str, str]) -> dict[str, dict[str, str]]:
         if name.lower() in map(str.lower, targets):
             hint = "rename one: on Windows and macOS their locks would be one file"
             raise error_at(table.where(), f"two targets are named {name.lower()!r}", hint)
-        table.table(name).allow(TARGET_KEYS)
-        own = _target(table.table(name))
-        # sm and gpu say the same thing, so either one replaces both.
-        replaced = ("sm", "gpu") if "sm" in own or "gpu" in own else ()
-        targets[name] = {key: value for key, value in shared.items() if key not in replaced} | own
+        targets[name] = table.table(name)
+        targets[name].allow((*spec.KEYS, "extras", "groups"))
+        _target(targets[name])
     return targets
 
 
@@ -129,19 +152,6 @@ def _options(table: Table) -> Invocation:
         else:
             values[field] = table.texts(key)
     return Invocation(**values)
-
-
-def _definitions(table: Table) -> dict[str, dict[str, Any]]:
-    for name in table:
-        row = table.table(name)
-        row.allow(_INDEX_KEYS)
-        row.required("url")
-        row.texts("projects")
-        for key in ("explicit", "beside-pypi", "nightly"):
-            row.flag(key)
-        if any(type(status) is not int for status in row.items("absent")):
-            raise row.wrong("absent", "a list of HTTP statuses", "absent = [403, 404]")
-    return dict(table.data)
 
 
 def add_metadata(metadata: dict[str, list[dict[str, Any]]], rows: Iterable[Table]) -> None:

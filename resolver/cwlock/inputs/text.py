@@ -1,11 +1,14 @@
-"""Reading the user's files as text, and quoting them in errors."""
+"""Reading the user's files as text."""
 
-import codecs
-import os
+import json
 import sys
+import tomllib
+from collections.abc import Mapping
 
 from cwlock import logins
-from cwlock.errors import InputError
+from cwlock.errors import InputError, error_at
+from cwlock.inputs.export_mark import without_exported
+from cwlock.table import Table
 
 MAX_BYTES = 64 << 20
 
@@ -29,9 +32,9 @@ def read_text(path: str, shown: str = "") -> str:
         raise InputError(f"cannot read {shown}: {cause}", "check the path") from error
     if len(data) > MAX_BYTES:
         raise InputError(f"{shown} is larger than {MAX_BYTES >> 20} MB", "check the path")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        # The byte order mark tells UTF-8 from the UTF-16 that PowerShell writes.
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{shown}:{line}: this is not UTF-8 text", "save it as UTF-8") from error
@@ -40,10 +43,10 @@ def read_text(path: str, shown: str = "") -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def expand(url: str) -> str:
+def expand(url: str, environ: Mapping[str, str]) -> str:
     """Fill in each `${VARIABLE}` from the environment."""
     try:
-        return logins.filled(url, os.environ)
+        return logins.filled(url, environ)
     except KeyError as error:
         raise InputError(
             f"{url} needs the variable {error.args[0]}, which is not set",
@@ -51,12 +54,9 @@ def expand(url: str) -> str:
         ) from None
 
 
-def error_at(origin: str, message: str, hint: str = "") -> InputError:
-    """An error that names its place."""
-    return InputError(f"{origin}: {message}", hint)
-
-
-def quoted(text: str) -> str:
-    """Input, fit for a message. Credentials go first: a shortened URL would hide them."""
-    text = logins.without_credentials(text)
-    return repr(text if len(text) <= 100 else text[:97] + "...")
+def parse_toml(text: str, shown: str) -> Table:
+    """Without the lines that `cwlock export` added."""
+    try:
+        return Table(tomllib.loads(without_exported(text)), shown)
+    except (ValueError, RecursionError) as error:
+        raise error_at(shown, f"not valid TOML: {error}", "mend that line") from None

@@ -4,13 +4,14 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 
+from cwlock.errors import error_at, quoted
 from cwlock.inputs import requirement
 from cwlock.inputs.gathered import Gathered
 from cwlock.inputs.model import IndexSetting, Line
 from cwlock.inputs.requirement import normalise
 from cwlock.inputs.settings import add_metadata
-from cwlock.inputs.table import Table, suggestion
-from cwlock.inputs.text import error_at, quoted
+from cwlock.inputs.text import parse_toml
+from cwlock.table import Table, suggestion
 
 _READ = """sources index index-url extra-index-url find-links no-index constraint-dependencies
     override-dependencies dependency-metadata dev-dependencies conflicts workspace exclude-newer
@@ -159,7 +160,7 @@ class _Sources:
             pattern = os.path.join(pattern.replace("\0", ""), "pyproject.toml")
             for file in sorted(glob.glob(pattern, root_dir=top, recursive=True)):
                 path = os.path.join(self.base, file)
-                project = Table.parse(self.found.read(path), path).table("project")
+                project = parse_toml(self.found.read(path), path).table("project")
                 if normalise(project.text("name")) == name:
                     return os.path.dirname(file) or "."
         hint = "run cwlock at the top of the workspace, or give the source as a path"

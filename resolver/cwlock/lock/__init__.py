@@ -1,1 +1,1 @@
-"""The pylock: reading, writing, installing and exporting it."""
+"""The lock format: a typed Lock, read, written and compared."""

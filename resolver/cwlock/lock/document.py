@@ -6,14 +6,17 @@ import os
 import tomllib
 from typing import Any, get_args
 
-from cwlock.errors import InputError
-from cwlock.findings import SEVERITIES, Finding
+from cwlock.dotted import Dotted, cuda_in
+from cwlock.errors import InputError, error_at
+from cwlock.findings import SEVERITIES, Code, Finding, SetVariable, Verdict
 from cwlock.inputs.digest import invocation_from_json
-from cwlock.inputs.table import Table
 from cwlock.inputs.text import read_text
 from cwlock.lock.model import Artifact, ArtifactKind, BuildPlan, Entry, Lock, Record
-from cwlock.target import request
-from cwlock.target.model import Target
+from cwlock.table import Table
+from cwlock.target.hardware import SHIPPED, Hardware
+from cwlock.target.host import Host
+from cwlock.target.model import NoGpu, Nvidia, Target
+from cwlock.target.spec import TargetSpec
 
 FORMAT = 1
 
@@ -50,7 +53,7 @@ def seal(document: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True, default=str).encode()).hexdigest()
 
 
-def read(path: str) -> Lock:
+def read(path: str, hardware: Hardware = SHIPPED) -> Lock:
     if not os.path.exists(path):
         raise InputError(f"there is no lock at {path}", "make one with `cwlock resolve`")
     try:
@@ -60,10 +63,6 @@ def read(path: str) -> Lock:
             f"{path} is not valid TOML: {error}",
             "restore it from git, or replace it with `cwlock resolve --force`",
         ) from error
-    return from_document(path, document)
-
-
-def from_document(path: str, document: dict[str, Any]) -> Lock:
     tools = document.get("tool")
     tool = tools.get("cwlock") if isinstance(tools, dict) else None
     if not isinstance(tool, dict):
@@ -77,7 +76,7 @@ def from_document(path: str, document: dict[str, Any]) -> Lock:
             "upgrade cwlock",
         )
     try:
-        return _lock(path, Table(document, ""))
+        return _lock(path, Table(document, ""), hardware)
     except InputError as error:
         raise NotOursError(
             f"{path} was edited: {error.message.removeprefix(': ')}",
@@ -85,16 +84,17 @@ def from_document(path: str, document: dict[str, Any]) -> Lock:
         ) from error
 
 
-def _lock(path: str, document: Table) -> Lock:
+def _lock(path: str, document: Table, hardware: Hardware) -> Lock:
     tool = document.table("tool").table("cwlock")
     if not isinstance(document.data.get("packages"), list):
         raise document.wrong("packages", "tables", "[[packages]]")
+    target = _target(tool.table("target"), hardware)
     return Lock(
         path,
-        _target(tool.table("target")),
+        target,
         tuple(map(_entry, document.tables("packages"))),
         findings=tuple(map(_finding, tool.tables("findings"))),
-        environment=tool.mapping("environment"),
+        environment=_environment(tool, target),
         overrides=tool.texts("overrides"),
         skipped_indexes=tool.texts("skipped-indexes"),
         record=_record(tool.table("inputs")),
@@ -104,12 +104,32 @@ def _lock(path: str, document: Table) -> Lock:
     )
 
 
-def _target(table: Table) -> Target:
-    options = {
-        key: table.required(key) for key in ("cuda", "driver", "platform", "glibc", "python")
-    }
-    options["sm"] = ",".join(map(str, table.numbers("sm")))
-    return request.possible_targets(request.meaning(options))[0]
+def _target(table: Table, hardware: Hardware) -> Target:
+    options = {key: table.text(key) for key in table if key != "sm"}
+    spec, sms = TargetSpec.parse(options), table.numbers("sm")
+    system = spec.macos if spec.is_mac else spec.glibc
+    if spec.platform and system and spec.python:
+        host = Host(spec.platform, system, spec.python)
+        if spec.sms == ():
+            return Target(host, NoGpu())
+        if sms and spec.cuda and spec.driver:
+            return Target(host, Nvidia(sms, spec.cuda, spec.driver, hardware))
+    raise error_at(table.where(), "a part of it is missing")
+
+
+def _environment(tool: Table, target: Target) -> tuple[SetVariable, ...]:
+    programs, releases = tool.mapping("environment"), tool.table("environment-cuda")
+    found = []
+    for variable, program in sorted(programs.items()):
+        release = releases.parsed(variable, Dotted.parse)
+        if not release and isinstance(target.device, Nvidia):
+            # A migration: cwlock 0.1 wrote the release only at the end of the finding's hint.
+            hints = (row.text("hint") for row in tool.tables("findings"))
+            told = next((hint for hint in hints if hint.startswith(f"set {variable} ")), "")
+            release = cuda_in("cu" + told.rpartition(" ")[2]) or target.device.flavour
+        if release:
+            found.append(SetVariable(variable, program, release))
+    return tuple(found)
 
 
 def _record(table: Table) -> Record:
@@ -117,8 +137,8 @@ def _record(table: Table) -> Record:
         digest=table.text("digest"),
         requirements=table.texts("requirements"),
         invocation=invocation_from_json(table.table("command").data),
-        typed=table.mapping("target"),
-        configured=table.mapping("configured"),
+        typed=TargetSpec.parse(table.mapping("target")),
+        configured=TargetSpec.parse(table.mapping("configured")),
         name=table.text("target-name"),
         root=table.text("root") or os.curdir,
         watched=table.mapping("watched"),
@@ -128,7 +148,7 @@ def _record(table: Table) -> Record:
 
 def _finding(row: Table) -> Finding:
     return Finding(
-        row.required("code"),
+        Code(row.required("code")),
         row.choice("severity", SEVERITIES),
         row.text("package") or None,
         row.text("message"),
@@ -143,7 +163,7 @@ def _entry(row: Table) -> Entry:
         row.text("version") or evidence.required("version"),
         _artifact(row),
         evidence.required("source"),
-        evidence.required("verdict"),
+        evidence.choice("verdict", get_args(Verdict)),
         action=evidence.text("action") or "wheel",
         index_url=row.text("index"),
         cuda=evidence.text("cuda"),

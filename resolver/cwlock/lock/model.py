@@ -5,9 +5,10 @@ import re
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from cwlock.findings import Finding
+from cwlock.findings import Finding, SetVariable, Verdict
 from cwlock.inputs.model import Invocation
 from cwlock.target.model import Target
+from cwlock.target.spec import TargetSpec
 
 ArtifactKind = Literal["wheels", "sdist", "archive", "vcs", "directory"]
 
@@ -47,7 +48,7 @@ class Entry(NamedTuple):
     version: str
     artifact: Artifact
     source: str
-    verdict: str
+    verdict: Verdict
     action: str = "wheel"
     index_url: str = ""
     cuda: str = ""
@@ -71,8 +72,8 @@ class Record(NamedTuple):
     digest: str = ""
     requirements: tuple[str, ...] = ()
     invocation: Invocation = Invocation()
-    typed: Mapping[str, str] = {}
-    configured: Mapping[str, str] = {}
+    typed: TargetSpec = TargetSpec()
+    configured: TargetSpec = TargetSpec()
     name: str = ""
     root: str = os.curdir
     watched: Mapping[str, str] = {}
@@ -80,13 +81,13 @@ class Record(NamedTuple):
 
 
 class Lock(NamedTuple):
-    """A pylock that cwlock wrote. `environment` maps variables for run time to toolkit programs."""
+    """A pylock that cwlock wrote. `environment` is what must be set at run time."""
 
     path: str
     target: Target
     entries: tuple[Entry, ...]
     findings: tuple[Finding, ...] = ()
-    environment: Mapping[str, str] = {}
+    environment: tuple[SetVariable, ...] = ()
     overrides: tuple[str, ...] = ()
     skipped_indexes: tuple[str, ...] = ()
     record: Record = Record()
@@ -102,8 +103,3 @@ class Lock(NamedTuple):
     @property
     def requested(self) -> set[str]:
         return {re.split(r"[^\w.-]", line)[0] for line in self.record.requirements}
-
-    @property
-    def target_options(self) -> dict[str, str]:
-        """The target, spelled as the options that name it."""
-        return {**self.target.to_json(), "sm": ",".join(map(str, self.target.sms))}

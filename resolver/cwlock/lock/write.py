@@ -1,4 +1,4 @@
-"""Making the lock's document and its text. The same outcome always gives the same bytes."""
+"""Writing a lock as text. The same lock always gives the same bytes."""
 
 import json
 import os
@@ -6,46 +6,37 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from cwlock import __version__
-from cwlock.index.remote import local_path
 from cwlock.inputs.digest import invocation_to_json
 from cwlock.lock.document import FORMAT, seal
-from cwlock.lock.model import Record
-from cwlock.solve.outcome import Locked, Outcome
+from cwlock.lock.model import Artifact, Entry, Lock, Record
 
 _HEADER = "# Written by cwlock. Change it with `cwlock resolve`; `cwlock check` notices edits."
 
 
-def document(outcome: Outcome, record: Record, folder: str) -> dict[str, Any]:
-    """`folder` is where the lock will lie."""
-    target = outcome.target
-    groups = [f"build-{package.member.name}" for package in outcome.packages if package.plan]
-    tool = {
-        "format": FORMAT,
-        "version": __version__,
-        "seal": "",
-        **_filled(
-            {
-                "overrides": list(outcome.overrides),
-                "skipped-indexes": [name for name, _ in outcome.skipped],
-                "target": target.to_json(),
-                "environment": dict(sorted(outcome.environment.items())),
-                "inputs": _record(record),
-                "findings": [_filled(finding._asdict()) for finding in outcome.findings],
-            }
-        ),
+def render(lock: Lock) -> tuple[Lock, str]:
+    """The lock with its seal, and its text. tomlkit would cost ten times the search itself."""
+    groups = [entry.group for entry in lock.entries if entry.build]
+    details = {
+        "overrides": list(lock.overrides),
+        "skipped-indexes": list(lock.skipped_indexes),
+        "target": _filled(lock.target.to_json()),
+        "environment": {each.variable: each.program for each in lock.environment},
+        "environment-cuda": {each.variable: str(each.release) for each in lock.environment},
+        "inputs": _record(lock.record),
+        "findings": [_filled(finding.to_json()) for finding in lock.findings],
     }
-    result = {
+    tool = {"format": FORMAT, "version": lock.written_by, "seal": "", **_filled(details)}
+    document = {
         "lock-version": "1.0",
-        "environments": [target.platform.marker],
-        "requires-python": target.requires_python,
+        "environments": [lock.target.host.platform.marker],
+        "requires-python": lock.target.host.requires_python,
         **({"dependency-groups": groups, "default-groups": []} if groups else {}),
         "created-by": "cwlock",
         "tool": {"cwlock": tool},
-        "packages": [_package(package, folder) for package in outcome.packages],
+        "packages": list(map(_package, lock.entries)),
     }
-    tool["seal"] = seal(result)
-    return result
+    tool["seal"] = sealed = seal(document)
+    return lock._replace(seal=sealed), "\n".join([_HEADER, *_table("", document), ""])
 
 
 def _record(record: Record) -> dict[str, Any]:
@@ -54,8 +45,8 @@ def _record(record: Record) -> dict[str, Any]:
             "digest": record.digest,
             "requirements": list(record.requirements),
             "command": invocation_to_json(record.invocation),
-            "target": dict(sorted(record.typed.items())),
-            "configured": dict(sorted(record.configured.items())),
+            "target": record.typed.to_options(),
+            "configured": record.configured.to_options(),
             "target-name": record.name,
             "root": "" if record.root == os.curdir else record.root,
             "watched": dict(record.watched),
@@ -68,56 +59,47 @@ def _filled(row: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in row.items() if value}
 
 
-def _relative(path: str, folder: str) -> str:
-    return os.path.relpath(path, folder).replace(os.sep, "/")
+def _artifact(artifact: Artifact) -> dict[str, Any]:
+    return _filled(
+        {
+            "type": artifact.commit and "git",
+            "name": artifact.name,
+            "url": artifact.url,
+            "path": artifact.path,
+            "size": artifact.size,
+            "hashes": artifact.sha256 and {"sha256": artifact.sha256},
+            "requested-revision": artifact.revision,
+            "commit-id": artifact.commit,
+            "subdirectory": artifact.subdirectory,
+            "editable": artifact.editable,
+        }
+    )
 
 
-def _package(package: Locked, folder: str) -> dict[str, Any]:
-    choice, member = package.choice, package.member
-    candidate, file, direct = choice.candidate, choice.file, choice.direct
-    row: dict[str, Any] = {"name": member.name}
+def _package(entry: Entry) -> dict[str, Any]:
+    kind, plan = entry.artifact.kind, entry.build
     # A build may stamp a version of its own, which installers then refuse.
-    if file and not package.plan and (file.is_wheel or not direct):
-        row["version"] = str(member.version)
-    if package.plan:
-        row["marker"] = f"'build-{member.name}' in dependency_groups"
-    if file:
-        path = local_path(file.url)
-        place = {"path": _relative(path, folder)} if path else {"url": file.url}
-        stored = _filled({**place, "size": file.size, "hashes": {"sha256": package.sha256}})
-        if direct or package.plan:
-            row["archive"] = stored
-        else:
-            index = candidate.index
-            # vLLM's pages move on or are made per release, so only the file's URL lasts.
-            lasting = index and not (path or index.commit_url or index.release_page)
-            if index and lasting and index.role not in ("default", "flat"):
-                row["index"] = (candidate.page.url or file.url).rstrip("/").rpartition("/")[0]
-            named = {"name": file.filename, **stored}
-            row |= {"wheels": [named]} if file.is_wheel else {"sdist": named}
-    elif direct and direct.vcs:
-        row["vcs"] = dict(direct.vcs)
-    elif direct:
-        row["directory"] = _filled(
-            {"path": _relative(direct.folder, folder), "editable": direct.editable}
-        )
-    judgement = member.judgement
+    is_versioned = kind == "sdist" or entry.action == "wheel"
     evidence = {
-        "version": None if "version" in row else str(member.version),
-        "source": direct.source if direct else candidate.source,
-        "verdict": judgement.verdict,
-        "action": None if choice.is_wheel else "build",
-        "cuda": judgement.cuda,
-        "kernels": " ".join(map(str, judgement.images)),
-        "needs": package.needs,
-        "build": package.plan and package.plan.to_json(),
+        "version": not is_versioned and entry.version,
+        "source": entry.source,
+        "verdict": entry.verdict,
+        "action": entry.action != "wheel" and entry.action,
+        "cuda": entry.cuda,
+        "kernels": entry.kernels,
+        "needs": list(entry.needs),
+        "build": plan and {key.replace("_", "-"): value for key, value in plan._asdict().items()},
     }
-    return {**row, "tool": {"cwlock": _filled(evidence)}}
-
-
-def text(document: Mapping[str, Any]) -> str:
-    """tomlkit would do, at ten times the cost of the search itself for 200 packages."""
-    return "\n".join([_HEADER, *_table("", document), ""])
+    return _filled(
+        {
+            "name": entry.name,
+            "version": is_versioned and entry.version,
+            "marker": plan and f"'{entry.group}' in dependency_groups",
+            "index": entry.index_url,
+            kind: [_artifact(entry.artifact)] if kind == "wheels" else _artifact(entry.artifact),
+            "tool": {"cwlock": _filled(evidence)},
+        }
+    )
 
 
 def _table(path: str, table: Mapping[str, Any]) -> Iterator[str]:

@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from cwlock.compat import recipes, toolkit
-from cwlock.compat.rules import within
-from cwlock.index.definitions import Index
+from cwlock.compat.judge import Judge
+from cwlock.index.definitions import PYPI, Index
 from cwlock.index.page import File, Page, Release
 from cwlock.index.registry import Offer, Registry
-from cwlock.solve.direct import Direct
-from cwlock.solve.wants import Wants
-from cwlock.target.model import Target
+from cwlock.knowledge.versions import version_range, within
+from cwlock.solve.asked import Asked
+from cwlock.sources.direct import Direct
+from cwlock.target.model import NoGpu
 
 
 @dataclass(eq=False, slots=True)
@@ -23,7 +23,8 @@ class Candidate:
     """One version from one source, as a wheel or as a `build` by a recipe.
 
     A `variant` has a page of its own that is not fetched yet, and may not exist. `kept` is a
-    locked nightly, which its index no longer lists. `released` is an ISO time, or empty.
+    locked nightly, which its index no longer lists. A `fallback` is a GPU build for a target that
+    has a CPU one on offer. `released` is an ISO time, or empty.
     """
 
     name: str
@@ -37,6 +38,7 @@ class Candidate:
     variant: str = ""
     kept: File | None = None
     direct: Direct | None = None
+    fallback: bool = False
 
     @property
     def is_nightly(self) -> bool:
@@ -44,11 +46,22 @@ class Candidate:
 
     @property
     def is_last_resort(self) -> bool:
-        return self.is_nightly or self.version.is_prerelease
+        return self.is_nightly or self.fallback or self.version.is_prerelease
+
+    @property
+    def is_from_flavour_index(self) -> bool:
+        return bool(
+            self.index and self.index.role == "beside" and self.index.is_by_flavour(self.name)
+        )
 
     @property
     def source(self) -> str:
         return self.index.name if self.index else self.direct.source if self.direct else ""
+
+    @property
+    def origin(self) -> str:
+        """As in "PyPI's build"."""
+        return f"{self.index.title}'s" if self.index else "this"
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
@@ -58,11 +71,14 @@ def _public(version: Version) -> Version:
     return Version(version.public) if version.local else version
 
 
-class Shelf:
-    def __init__(self, registry: Registry, wants: Wants, target: Target) -> None:
+class CandidateLists:
+    """The list of each package's candidates, made when it is first asked for."""
+
+    def __init__(self, registry: Registry, asked: Asked, judge: Judge) -> None:
         self.registry = registry
-        self._wants = wants
-        self._target = target
+        self._asked = asked
+        self._judge = judge
+        self._recipes = judge.knowledge.recipes
         self._lists: dict[str, list[Candidate]] = {}
         self._masks: dict[tuple[str, str], int] = {}
 
@@ -75,7 +91,7 @@ class Shelf:
         """The candidates that match, as the solver counts them."""
         candidates = self[name]
         mask = (2 << len(candidates)) - 2
-        if name in self._wants.direct and candidates[0].version == Version("0"):
+        if name in self._asked.direct and candidates[0].version == Version("0"):
             return mask
         for specifier in specifiers:
             key = (name, str(specifier))
@@ -94,22 +110,28 @@ class Shelf:
         chosen = set(wanted)
         return sum(2 << index for index, c in enumerate(self[name]) if c in chosen)
 
-    def twins(self, candidate: Candidate) -> list[Candidate]:
+    def same_release(self, candidate: Candidate) -> list[Candidate]:
         """The other candidates of the same release."""
         others = self[candidate.name]
         return [c for c in others if c.public == candidate.public and c is not candidate]
 
     def _list(self, name: str) -> list[Candidate]:
-        if direct := self._wants.direct.get(name):
+        if direct := self._asked.direct.get(name):
             version = direct.version
             return [Candidate(name, version, _public(version), None, Page(), None, direct=direct)]
         offers = self.registry.offers(name)
         found = [candidate for offer in offers for candidate in _listed(name, offer)]
         _date(found)
-        if self._wants.cutoff:
-            found = [c for c in found if c.released <= self._wants.cutoff]
-        if name in self._wants.nightly:
+        if self._asked.cutoff:
+            found = [c for c in found if c.released <= self._asked.cutoff]
+        if name in self._asked.nightly:
             found = [candidate for candidate in found if candidate.is_nightly]
+        has_cpu_builds = isinstance(self._judge.target.device, NoGpu) and any(
+            candidate.is_from_flavour_index and not candidate.is_nightly for candidate in found
+        )
+        if has_cpu_builds and self._judge.knowledge.traits(name).gpu_builds:
+            for candidate in found:
+                candidate.fallback = candidate.source == PYPI
         builds = list(self._builds(found))
         found += self._variants(name, found)
         found += self._kept_nightly(name, found)
@@ -119,15 +141,16 @@ class Shelf:
 
     def _in_order(self, found: list[Candidate]) -> list[Candidate]:
         """Builds of one release go by source and by target: cu92 sorts above cu128."""
-        flavour = self._target.flavour
 
-        def fit(candidate: Candidate) -> tuple[bool, bool, bool]:
-            label = toolkit.labelled_release(candidate.version)
-            elsewhere = bool(candidate.index and candidate.index.role in ("beside", "flat"))
-            return candidate.build, elsewhere, not (label in (None, flavour) or candidate.variant)
+        def fit(candidate: Candidate) -> tuple[bool, int]:
+            apart = bool(candidate.index and candidate.index.role in ("beside", "flat"))
+            version = candidate.public if candidate.variant else candidate.version
+            return candidate.build, self._judge.device.label_rank(version, apart)
 
         def after_all_wheels(candidate: Candidate) -> bool:
-            recipe = recipes.find(candidate.name, candidate.version) if candidate.build else None
+            recipe = (
+                self._recipes.find(candidate.name, candidate.version) if candidate.build else None
+            )
             return bool(recipe and not recipe.automatic)
 
         found.sort(key=fit)
@@ -137,11 +160,11 @@ class Shelf:
 
     def _builds(self, found: list[Candidate]) -> Iterator[Candidate]:
         name = found[0].name if found else ""
-        asked = name in self._wants.build
-        if name in self._wants.no_build or not (asked or recipes.has_recipe(name)):
+        asked = name in self._asked.build
+        if name in self._asked.no_build or not (asked or name in self._recipes):
             return
         for candidate in found:
-            recipe = recipes.find(name, candidate.version)
+            recipe = self._recipes.find(name, candidate.version)
             unasked = recipe and (recipe.automatic or recipe.source_only)
             if (asked or unasked) and candidate.index and candidate.index.role != "beside":
                 yield replace(candidate, build=True)
@@ -157,15 +180,15 @@ class Shelf:
                 variant=tag,
             )
             for index in self.registry.indexes
-            if index.release_page and index.serves(name) and name not in self._wants.bindings
+            if index.release_page and index.serves(name) and name not in self._asked.bindings
             for c in found
             if c.index and c.index.role == "default" and not c.version.local
             for tag, versions in self.registry.variants(index)
-            if within(c.version, versions) and within(c.version, index.versions)
+            if within(c.version, version_range(f"{versions},{index.versions}"))
         ]
 
     def _kept_nightly(self, name: str, found: list[Candidate]) -> list[Candidate]:
-        pin = self._wants.pins.get(name)
+        pin = self._asked.pins.get(name)
         index = next((i for i in self.registry.indexes if pin and i.name == pin.source), None)
         if not (pin and index and index.nightly and pin.artifact.url):
             return []

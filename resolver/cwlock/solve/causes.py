@@ -2,38 +2,40 @@
 
 from typing import NamedTuple
 
-from cwlock.compat.rules import Rule
+from cwlock.findings import Remedy
+from cwlock.knowledge.rules import Rule
 from cwlock.solve.candidates import Candidate
-from cwlock.solve.solver import ABSENT, Edge
+from cwlock.solve.search import ABSENT, Edge
 
 # The codes of rejections that have nothing to do with GPUs.
 NO_FILE = "no-file"
 YANKED = "yanked"
 # A candidate that stands only for a possibility, and is not worth a word.
-UNREAL = "unreal"
+HYPOTHETICAL = "unreal"
 
 
-class Soft(NamedTuple):
-    """A wish. It may hold back the packages it is `about`, and gives way to any other."""
+class Preference(NamedTuple):
+    """A demand that may hold back the packages it is `about`, and gives way to any other."""
 
     key: str
     about: frozenset[str]
 
 
 class Rejection(NamedTuple):
-    """`reason` leaves the version out, so that releases with one reason can share a line."""
+    """Why a candidate cannot be had. `reason` omits the version, so that releases can share it."""
 
     candidate: Candidate
     code: str
     reason: str
-    hint: str = ""
+    remedy: Remedy = ""
     rule: Rule | None = None
-    soft: Soft | None = None
+    preference: Preference | None = None
 
 
 class Need(NamedTuple):
-    """`parent` is None for what the user wrote. `why` is the origin, or a rule's reason.
+    """A requirement of `parent`, or with None of the user's.
 
+    `why` is its origin or a rule's reason.
     `allowed` are the candidates that match, as the solver counts them. An `optional` need bounds
     a package without bringing it in.
     """
@@ -45,7 +47,7 @@ class Need(NamedTuple):
     why: str = ""
     optional: bool = False
     rule: Rule | None = None
-    soft: Soft | None = None
+    preference: Preference | None = None
 
     def edge(self) -> Edge:
         return Edge(self.name, self.allowed | ABSENT if self.optional else self.allowed, self)

@@ -5,37 +5,42 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from packaging.requirements import Requirement
 
-from cwlock.compat import recipes
-from cwlock.compat.rules import Rule, Rules
-from cwlock.compat.ties import Tie
-from cwlock.solve.candidates import Candidate, Shelf
-from cwlock.solve.causes import NO_FILE, UNREAL, Need, Rejection, Soft
+from cwlock.compat import torch
+from cwlock.compat.judge import Judge
+from cwlock.knowledge.rules import Rule
+from cwlock.solve.asked import Asked
+from cwlock.solve.candidates import Candidate, CandidateLists
+from cwlock.solve.causes import HYPOTHETICAL, NO_FILE, Need, Preference, Rejection
+from cwlock.solve.learning import first_index
 from cwlock.solve.prefetch import Prefetcher
-from cwlock.solve.requirements import Environment, normalise
+from cwlock.solve.search import Edge
 from cwlock.solve.selection import Choice, Selector
-from cwlock.solve.solver import Edge, first_index
-from cwlock.solve.wants import Wants
+from cwlock.target.markers import Environment, normalise
 
 _LOOK_AHEAD = 8
 
 
 class Graph:
-    """Evidence from scans is added between searches. `relaxed` holds the wishes given up."""
+    """The edges of each candidate.
+
+    Evidence from scans is added between searches. `relaxed` holds the preferences given up.
+    """
 
     def __init__(
         self,
-        shelf: Shelf,
+        candidates: CandidateLists,
         selector: Selector,
         prefetcher: Prefetcher,
-        wants: Wants,
+        asked: Asked,
         environment: Environment,
-        rules: Rules,
+        judge: Judge,
     ) -> None:
-        self.shelf = shelf
+        self.candidates = candidates
         self.selector = selector
-        self.wants = wants
+        self.asked = asked
         self.environment = environment
-        self.rules = rules
+        self.judge = judge
+        self.rules = judge.rules
         self.relaxed: set[str] = set()
         self._prefetcher = prefetcher
         self._rejected: dict[Candidate, Rejection] = {}
@@ -45,21 +50,21 @@ class Graph:
         self._visits: Counter[str] = Counter()
 
     def roots(self) -> list[Edge]:
-        wants = self.wants.requirements
-        self._prefetcher.requirements((want.requirement for want in wants), deep=False)
-        return [e for w in wants for e in self._require(None, w.requirement, w.origin)]
+        asked = self.asked.requirements
+        self._prefetcher.requirements((want.requirement for want in asked), deep=False)
+        return [e for w in asked for e in self._require(None, w.requirement, w.origin)]
 
     # What the solver asks
 
     def size(self, node: str) -> int:
-        return len(self.shelf[node])
+        return len(self.candidates[node])
 
     def is_one_release(self, node: str, domain: int) -> bool:
-        candidates = self.shelf[node]
+        candidates = self.candidates[node]
         return candidates[first_index(domain)].public == candidates[domain.bit_length() - 2].public
 
     def edges(self, node: str, index: int, extra: str) -> Sequence[Edge]:
-        return self.edges_of(self.shelf[node][index], extra)
+        return self.edges_of(self.candidates[node][index], extra)
 
     def edges_of(self, candidate: Candidate, extra: str = "") -> Sequence[Edge]:
         choice = self.choice(candidate)
@@ -77,7 +82,7 @@ class Graph:
         if rejection and not self._is_relaxed(rejection):
             return rejection
         if candidate.build and self._wheel_serves(candidate):
-            return Rejection(candidate, UNREAL, "its wheel serves")
+            return Rejection(candidate, HYPOTHETICAL, "its wheel serves")
         self._look_ahead(candidate)
         return self.selector.select(candidate)
 
@@ -86,19 +91,15 @@ class Graph:
     def reject(self, rejection: Rejection) -> None:
         self._rejected[rejection.candidate] = rejection
 
-    def tie(self, candidate: Candidate, ties: Iterable[Tie]) -> None:
+    def tie(self, candidate: Candidate, ties: Iterable[torch.Tie]) -> None:
         edges = self._ties[candidate] = []
+        name = torch.NAME
         for tie in ties:
-            soft = (
-                None
-                if tie.certain
-                else Soft(f"tie {candidate.name}", frozenset([candidate.name, "torch"]))
-            )
-            fitting = [torch for torch in self.shelf["torch"] if tie.allows(torch.version)]
-            mask, text = self.shelf.mask_of("torch", fitting), f"torch{tie.torch}"
-            edges.append(
-                Need(candidate, "torch", text, mask, f"it {tie.reason}", True, soft=soft).edge()
-            )
+            guess = Preference(f"tie {candidate.name}", frozenset([candidate.name, name]))
+            fitting = [other for other in self.candidates[name] if tie.allows(other.version)]
+            mask, text = self.candidates.mask_of(name, fitting), f"{name}{tie.releases}"
+            need = Need(candidate, name, text, mask, f"it {tie.reason}", optional=True)
+            edges.append(need._replace(preference=None if tie.certain else guess).edge())
 
     def keep_apart(self, first: str, second: str) -> bool:
         """False when that has been tried already."""
@@ -113,7 +114,7 @@ class Graph:
         self, candidate: Candidate | None, name: str
     ) -> tuple[list[Requirement], Rule | None]:
         """What stands in for a declared requirement on `name`; nothing if it holds as it is."""
-        if wants := self.wants.overrides.get(name):
+        if wants := self.asked.overrides.get(name):
             return [want.requirement for want in wants], None
         for rule in self.rules.applying_to(candidate.name, candidate.version) if candidate else ():
             if rule.overrides and normalise(rule.overrides.name) == name:
@@ -121,13 +122,13 @@ class Graph:
         return [], None
 
     def _is_relaxed(self, cause: object) -> bool:
-        soft = cause.soft if isinstance(cause, Need | Rejection) else None
-        return soft is not None and soft.key in self.relaxed
+        preference = cause.preference if isinstance(cause, Need | Rejection) else None
+        return preference is not None and preference.key in self.relaxed
 
     def _wheel_serves(self, build: Candidate) -> bool:
         """An automatic build steps in for a wheel that is unfit, never for one that conflicts."""
-        recipe = recipes.find(build.name, build.version)
-        wheels = (twin for twin in self.shelf.twins(build) if not twin.build)
+        recipe = self.judge.knowledge.recipes.find(build.name, build.version)
+        wheels = (other for other in self.candidates.same_release(build) if not other.build)
         return bool(recipe and recipe.automatic) and any(
             isinstance(self.choice(wheel), Choice) for wheel in wheels
         )
@@ -138,7 +139,7 @@ class Graph:
             return
         self._visits[candidate.name] += 1
         if self._visits[candidate.name] % (_LOOK_AHEAD // 2) == 3:
-            candidates = self.shelf[candidate.name]
+            candidates = self.candidates[candidate.name]
             start = candidates.index(candidate)
             for coming in candidates[start : start + _LOOK_AHEAD]:
                 file = None if coming.variant else self.selector.file_or_none(coming)
@@ -151,10 +152,12 @@ class Graph:
     def _loses(self, choice: Choice, extra: str) -> bool:
         """A release from before jax[cuda13] existed would meet that request, and run on the CPU."""
         name = choice.candidate.name
-        if (name, extra) not in self.wants.extras or self.provides(choice, extra):
+        if (name, extra) not in self.asked.extras or self.provides(choice, extra):
             return False
         newer = (
-            self.selector.select(c) for c in self.shelf[name] if c.public > choice.candidate.public
+            self.selector.select(c)
+            for c in self.candidates[name]
+            if c.public > choice.candidate.public
         )
         newest = next((other for other in newer if isinstance(other, Choice)), None)
         return newest is not None and self.provides(newest, extra)
@@ -183,39 +186,39 @@ class Graph:
     ) -> Iterator[Edge]:
         name = normalise(requirement.name)
         overrides, rule = self.overriding(parent, name)
-        if parent and requirement.url and not overrides and name not in self.wants.direct:
+        if parent and requirement.url and not overrides and name not in self.asked.direct:
             reason = f"it needs {name} from a URL"
             hint = f"add `{name} @ {requirement.url}` to your own requirements"
             yield Edge("", 0, Rejection(parent, NO_FILE, reason, hint))
             return
         for effective in overrides or [requirement]:
-            mask = self.shelf.mask(name, effective.specifier)
+            mask = self.candidates.mask(name, effective.specifier)
             note = rule.reason if rule else "by an override" if overrides else why
             need = Need(parent, name, f"{name}{effective.specifier}", mask, note, rule=rule)
             yield need.edge()
             for extra in sorted(requirement.extras | effective.extras):
                 yield Edge(f"{name}[{normalise(extra)}]", 2, need)
         # A constraint rides on each edge to its package, so that unused ones fetch nothing.
-        for want in self.wants.constraints.get(name, ()):
-            mask = self.shelf.mask(name, want.requirement.specifier)
+        for want in self.asked.constraints.get(name, ()):
+            mask = self.candidates.mask(name, want.requirement.specifier)
             yield Need(None, name, str(want.requirement), mask, want.origin, True).edge()
 
     def _ruled(self, candidate: Candidate) -> Iterator[Edge]:
         for rule in self.rules.applying_to(candidate.name, candidate.version):
-            if not rule.constrains or self.wants.waives(rule.code, candidate.name):
+            if not rule.constrains or self.asked.waives(rule.code, candidate.name):
                 continue
             name = normalise(rule.constrains.name)
-            if name in self.wants.overrides:
+            if name in self.asked.overrides:
                 continue
-            wish = Soft(f"rule {rule.id}", frozenset([candidate.name]))
-            soft = None if rule.severity == "error" else wish
-            mask = self.shelf.mask(name, rule.constrains.specifier)
+            wish = Preference(f"rule {rule.id}", frozenset([candidate.name]))
+            preference = None if rule.severity == "error" else wish
+            mask = self.candidates.mask(name, rule.constrains.specifier)
             yield Need(
-                candidate, name, str(rule.constrains), mask, rule.reason, True, rule, soft
+                candidate, name, str(rule.constrains), mask, rule.reason, True, rule, preference
             ).edge()
 
     def _exclusions(self, candidate: Candidate) -> Iterator[Edge]:
         for other in self._apart.get(candidate.name, ()):
-            soft = Soft(f"clash {candidate.name} {other}", frozenset())
+            preference = Preference(f"clash {candidate.name} {other}", frozenset())
             why = "they install the same files"
-            yield Need(candidate, other, f"no {other}", 0, why, True, soft=soft).edge()
+            yield Need(candidate, other, f"no {other}", 0, why, True, preference=preference).edge()

@@ -1,76 +1,138 @@
 """A solution made ready for the lock: every file hashed, every build planned, every finding."""
 
+import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cwlock.compat import recipes, stack
-from cwlock.compat.recipes import Plan
-from cwlock.compat.stack import Member
+from cwlock.compat import torch
+from cwlock.compat.judge import unverified
+from cwlock.compat.model import Build, Judgement, Member, Scanned, Unread
 from cwlock.errors import InputError
-from cwlock.findings import Finding, in_order
-from cwlock.solve import choices
-from cwlock.solve.causes import UNREAL, Rejection
-from cwlock.solve.problem import Problem
+from cwlock.findings import Code, Finding, SetVariable, in_order
+from cwlock.index.remote import local_path
+from cwlock.lock.model import Artifact, BuildPlan, Entry
+from cwlock.solve import notes
+from cwlock.solve.causes import HYPOTHETICAL, Rejection
+from cwlock.solve.resolver import Resolver
 from cwlock.solve.selection import Choice
 from cwlock.solve.verify import verify
 from cwlock.solve.window import Solution
-from cwlock.target import cuda
-from cwlock.target.model import Target
+from cwlock.target.markers import parse
+from cwlock.target.model import Nvidia, Target
 
 
 class Locked(NamedTuple):
-    """`plan` is set for a build by a recipe."""
+    """A chosen package. `build` is set when a recipe builds it."""
 
     choice: Choice
     member: Member
     sha256: str
-    needs: list[str]
-    plan: Plan | None
+    needs: tuple[str, ...]
+    build: Build | None
+
+    def entry(self, folder: str) -> Entry:
+        """For a lock in `folder`."""
+        choice, judgement = self.choice, self.member.judgement
+        artifact, index = self._artifact(folder), choice.candidate.index
+        # vLLM's pages move on or are made per release, so only the file's URL lasts.
+        lasting = index and not (index.commit_url or index.release_page)
+        index_url = ""
+        if (
+            index
+            and lasting
+            and artifact.name
+            and artifact.url
+            and index.role not in ("default", "flat")
+        ):
+            index_url = (choice.candidate.page.url or artifact.url).rstrip("/").rpartition("/")[0]
+        return Entry(
+            self.member.name,
+            str(self.member.version),
+            artifact,
+            choice.direct.source if choice.direct else choice.candidate.source,
+            judgement.verdict,
+            action="wheel" if choice.is_wheel else "build",
+            index_url=index_url,
+            cuda=judgement.cuda,
+            kernels=" ".join(map(str, judgement.images)),
+            needs=self.needs,
+            build=self._plan(),
+        )
+
+    def _artifact(self, folder: str) -> Artifact:
+        def relative(path: str) -> str:
+            return path and os.path.relpath(path, folder).replace(os.sep, "/")
+
+        file, direct = self.choice.file, self.choice.direct
+        if not file:
+            assert direct is not None
+            return direct.vcs or Artifact(
+                "directory", path=relative(direct.folder), editable=direct.editable
+            )
+        path = relative(local_path(file.url))
+        url = "" if path else file.url
+        archive = Artifact("archive", url=url, path=path, size=file.size, sha256=self.sha256)
+        if direct or self.build:
+            return archive
+        return archive._replace(kind="wheels" if file.is_wheel else "sdist", name=file.filename)
+
+    def _plan(self) -> BuildPlan | None:
+        recipe, build = self.choice.recipe, self.build
+        if not (recipe and build):
+            return None
+        return BuildPlan(
+            arch=build.arch,
+            sms=build.sms,
+            requires=tuple(sorted({parse(text).name for text in recipe.requires})),
+            env={name: value.replace("{arch}", build.arch) for name, value in sorted(recipe.env)},
+            jobs=recipe.jobs,
+            job_gb=recipe.job_gb,
+        )
 
 
 class Outcome(NamedTuple):
-    """With no solution, `packages` is empty and a finding says why.
+    """The answer for one target. With no solution, `packages` is empty and a finding says why.
 
     `skipped` pairs each index that could not be reached with the cause.
     """
 
     target: Target
     packages: list[Locked]
-    findings: list[Finding]
-    environment: dict[str, str] = {}  # noqa: RUF012
+    findings: tuple[Finding, ...]
+    environment: tuple[SetVariable, ...] = ()
     overrides: tuple[str, ...] = ()
     skipped: tuple[tuple[str, str], ...] = ()
 
 
-def conclude(problem: Problem, solution: Solution) -> Outcome:
-    graph, target = problem.graph, problem.target
+def conclude(resolver: Resolver, solution: Solution) -> Outcome:
+    graph, target = resolver.graph, resolver.target
     needs = verify(solution, graph)
     dependencies: dict[str, set[str]] = {name: set() for name in ("", *solution)}
     for name, parents in needs.items():
         for parent, _ in parents:
             dependencies[parent].add(name)
     packages = [
-        _locked(problem, solution, name, sorted(dependencies[name] - {name}))
+        _locked(resolver, solution, name, tuple(sorted(dependencies[name] - {name})))
         for name in sorted(solution)
     ]
-    review = stack.review((package.member for package in packages), target, graph.rules)
+    review = resolver.judge.review(package.member for package in packages)
     findings = [
-        *review.findings,
-        *(finding for package in packages for finding in _provenance(problem, solution, package)),
-        *choices.held_back(problem, solution),
-        *choices.rules_applied(problem, solution, needs),
-        *skipped_indexes(problem),
-        *problem.request.inputs.idle_acceptances(),
-        *_undated(problem, solution),
+        *review,
+        *(finding for package in packages for finding in _provenance(resolver, solution, package)),
+        *notes.held_back(resolver, solution),
+        *notes.rules_applied(resolver, solution, needs),
+        *skipped_indexes(resolver),
+        *resolver.request.idle_acceptances(),
+        *_undated(resolver, solution),
     ]
-    for name in graph.wants.build - set(solution):
+    for name in graph.asked.build - set(solution):
         message = f"{name} is to be built, but nothing needs it"
-        findings.append(Finding("source-build", "warning", name, message, "ask for it too"))
-    if "torch" in solution and target.flavour != target.cuda:
-        message = (
-            f"PyTorch has no build for CUDA {target.cuda}, so {cuda.tag(target.flavour)} is used"
-        )
-        findings.append(Finding("rule-applied", "note", "torch", message))
+        findings.append(Finding(Code.SOURCE_BUILD, "warning", name, message, "ask for it too"))
+    device = target.device
+    if torch.NAME in solution and isinstance(device, Nvidia) and device.flavour != device.cuda:
+        message = f"PyTorch has no build for CUDA {device.cuda}, so {device.tag} is used"
+        findings.append(Finding(Code.RULE_APPLIED, "note", torch.NAME, message))
+    variables = {f.remedy.variable: f.remedy for f in review if isinstance(f.remedy, SetVariable)}
     overrides = {
         str(requirement)
         for name, parents in needs.items()
@@ -80,100 +142,104 @@ def conclude(problem: Problem, solution: Solution) -> Outcome:
     return Outcome(
         target,
         packages,
-        in_order(
-            finding.accepted(graph.wants.accepts(finding.code, finding.package))
-            for finding in findings
-        ),
-        review.environment,
+        in_order(map(resolver.request.accepted, findings)),
+        tuple(sorted(variables.values())),
         tuple(sorted(overrides)),
-        skip_causes(problem),
+        skip_causes(resolver),
     )
 
 
-def _undated(problem: Problem, solution: Solution) -> Iterator[Finding]:
+def _undated(resolver: Resolver, solution: Solution) -> Iterator[Finding]:
     undated = [c for c in solution.values() if c.index and not c.released and not c.kept]
-    for source in {c.source for c in undated} if problem.graph.wants.cutoff else ():
+    for source in {c.source for c in undated} if resolver.asked.cutoff else ():
         names = ", ".join(sorted(c.name for c in undated if c.source == source))
         message = f"--exclude-newer cannot hold back {names}: {source} gives no upload times"
-        yield Finding("ignored-setting", "warning", None, message, "bound their versions instead")
+        yield Finding(
+            Code.IGNORED_SETTING, "warning", None, message, "bound their versions instead"
+        )
 
 
-def skip_causes(problem: Problem) -> tuple[tuple[str, str], ...]:
-    return tuple(sorted((name, error.message) for name, error in problem.registry.skipped.items()))
+def skip_causes(resolver: Resolver) -> tuple[tuple[str, str], ...]:
+    return tuple(sorted((name, error.message) for name, error in resolver.registry.skipped.items()))
 
 
-def skipped_indexes(problem: Problem) -> Iterator[Finding]:
+def skipped_indexes(resolver: Resolver) -> Iterator[Finding]:
     """Without the cause, which varies from run to run as a lock must not."""
-    for name in problem.registry.skipped:
+    for name in resolver.registry.skipped:
         message = f"the {name} index could not be reached, so its builds were not considered"
         hint = "resolve again with --upgrade once it answers, or leave it out of --indexes"
-        yield Finding("index-skipped", "warning", None, message, hint)
+        yield Finding(Code.INDEX_SKIPPED, "warning", None, message, hint)
 
 
-def _locked(problem: Problem, solution: Solution, name: str, needs: list[str]) -> Locked:
+def _locked(resolver: Resolver, solution: Solution, name: str, needs: tuple[str, ...]) -> Locked:
     candidate = solution[name]
-    choice = problem.graph.choice(candidate)
+    choice = resolver.graph.choice(candidate)
     assert isinstance(choice, Choice)
-    member = problem.examiner.members[candidate]
+    member = resolver.examiner.members[candidate]
     sha256 = ""
     if choice.file:
-        sha256 = problem.examiner.hashes.get(candidate) or problem.request.store.sha256(choice.file)
-        if sha256 not in problem.graph.wants.hashes.get(name, {sha256}):
+        scanned = member.evidence.sha256 if isinstance(member.evidence, Scanned) else ""
+        sha256 = scanned or resolver.request.reader.files.sha256(choice.file)
+        if sha256 not in resolver.asked.hashes.get(name, {sha256}):
             raise InputError(
                 f"{choice.file.filename} has the hash {sha256}, which is not among those given",
                 "check the file's origin, then update the --hash options",
             )
-    plan = None
+    build = None
     if choice.recipe:
-        torch = solution["torch"].version if "torch" in solution else None
-        plan = recipes.plan(choice.recipe, problem.target, torch)
-        judgement = member.judgement._replace(
-            verdict=plan.verdict, cuda=str(problem.target.flavour)
+        framework = solution.get(torch.NAME)
+        build = resolver.judge.device.plan(choice.recipe, framework.version if framework else None)
+        member = member._replace(
+            judgement=Judgement(build.verdict, built_with=str(build.toolkit or ""))
         )
-        member = member._replace(judgement=judgement)
-    return Locked(choice, member, sha256, needs, plan)
+    return Locked(choice, member, sha256, needs, build)
 
 
-def _provenance(problem: Problem, solution: Solution, package: Locked) -> Iterator[Finding]:
+def _provenance(resolver: Resolver, solution: Solution, package: Locked) -> Iterator[Finding]:
     candidate, name = package.choice.candidate, package.member.name
-    if plan := package.plan:
-        arch = f" for arch {plan.arch}" * bool(plan.arch) + f" ({plan.note})" * bool(plan.note)
-        message = f"{candidate} is built from source{arch}: {_why_built(problem, package)}"
-        hint = f"the build needs nvcc {problem.target.flavour}; `cwlock commands` has the steps"
-        yield Finding("source-build", "warning", name, message, hint)
+    if build := package.build:
+        arch = f"{build.arch} ({build.note})" if build.note else build.arch
+        message = (
+            f"{candidate} is built from source for arch {arch}: {_why_built(resolver, package)}"
+        )
+        needs = f"the build needs nvcc {build.toolkit}; " if build.toolkit else ""
+        hint = f"{needs}`cwlock commands` has the steps"
+        yield Finding(Code.SOURCE_BUILD, "warning", name, message, hint)
     elif not package.choice.is_wheel:
         message = f"{candidate} is not a wheel, so installing it runs its build"
-        yield Finding("source-build", "note", name, message)
-    for asked, extra in problem.graph.wants.extras:
+        yield Finding(Code.SOURCE_BUILD, "note", name, message)
+    for asked, extra in resolver.asked.extras:
         if (
             asked == name
             and package.choice.is_wheel
-            and not problem.graph.provides(package.choice, extra)
+            and not resolver.graph.provides(package.choice, extra)
         ):
             hint = f"it has: {', '.join(package.choice.extras) or 'none'}"
             yield Finding(
-                "missing-extra", "warning", name, f"{candidate} has no extra {extra}", hint
+                Code.MISSING_EXTRA, "warning", name, f"{candidate} has no extra {extra}", hint
             )
-    if package.member.judgement.verdict == "unknown":
-        message = f"{candidate} was not read, so nothing is known of its GPU code"
-        yield Finding("unverified", "warning", name, message, "resolve without --no-scan")
+    evidence = package.member.evidence
+    if isinstance(evidence, Unread) and package.member.judgement.verdict == "unknown":
+        hint = "after `cwlock sync`, `cwlock audit --env` reads what was built"
+        hint = "resolve without --no-scan" if package.choice.is_wheel else hint
+        yield unverified(str(candidate), name, evidence, hint)
     if candidate.is_nightly:
-        why = "as asked" if name in problem.graph.wants.nightly else "since no release fits"
-        releases = (c for c in problem.graph.shelf[name] if not c.is_last_resort and not c.variant)
+        why = "as asked" if name in resolver.asked.nightly else "since no release fits"
+        releases = (c for c in resolver.candidates[name] if not c.is_last_resort and not c.variant)
         if newest := next(releases, None):
-            why += f" ({newest}: {choices.passed_over(problem, solution, newest)})"
+            why += f" ({newest}: {notes.passed_over(resolver, solution, newest)})"
         hint = "nightlies can vanish or be replaced: keep a copy of the wheel"
         url = package.choice.file.url if package.choice.file else ""
         if candidate.index and candidate.index.commit_url and "/nightly/" in url:
             hint += f"; its page gives no commit, so pin one with --nightly {name}=COMMIT"
-        yield Finding("nightly", "warning", name, f"{candidate} is a nightly, taken {why}", hint)
+        yield Finding(Code.NIGHTLY, "warning", name, f"{candidate} is a nightly, taken {why}", hint)
 
 
-def _why_built(problem: Problem, package: Locked) -> str:
+def _why_built(resolver: Resolver, package: Locked) -> str:
     candidate = package.choice.candidate
-    if candidate.direct or candidate.name in problem.graph.wants.build:
+    if candidate.direct or candidate.name in resolver.asked.build:
         return "you asked for that"
-    wheels = [twin for twin in problem.graph.shelf.twins(candidate) if not twin.build]
-    verdicts = [problem.graph.choice(wheel) for wheel in reversed(wheels)]
-    reasons = [v.reason for v in verdicts if isinstance(v, Rejection) and v.code != UNREAL]
+    wheels = [other for other in resolver.candidates.same_release(candidate) if not other.build]
+    verdicts = [resolver.graph.choice(wheel) for wheel in reversed(wheels)]
+    reasons = [v.reason for v in verdicts if isinstance(v, Rejection) and v.code != HYPOTHETICAL]
     return next(iter(reasons), "no index has a wheel that fits this stack")

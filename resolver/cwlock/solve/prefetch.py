@@ -6,34 +6,36 @@ from collections.abc import Iterable
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from cwlock.compat.rules import traits
+from cwlock.compat.judge import Judge
+from cwlock.index.files import Files
 from cwlock.index.lookup import best_wheel
 from cwlock.index.page import File
 from cwlock.index.registry import Registry
-from cwlock.index.store import Store
-from cwlock.solve.requirements import Environment, normalise, parse
+from cwlock.solve.asked import Asked
 from cwlock.solve.selection import python_allowed
-from cwlock.solve.wants import Wants
-from cwlock.target.model import Target
+from cwlock.target.markers import Environment, normalise, parse
 
 
 class Prefetcher:
+    """Guesses what the solver will ask for, and fetches it in the background."""
+
     def __init__(
-        self, registry: Registry, store: Store, wants: Wants, target: Target, markers: Environment
+        self, registry: Registry, files: Files, asked: Asked, judge: Judge, markers: Environment
     ) -> None:
         self._registry = registry
-        self._store = store
-        self._wants = wants
-        self._target = target
+        self._files = files
+        self._asked = asked
+        self._host = judge.target.host
+        self._knowledge = judge.knowledge
         self._markers = markers
-        self._workers = store.client.workers
+        self._workers = files.client.workers
         self.is_active = self._workers.has_threads
 
     def requirements(self, requirements: Iterable[Requirement], *, deep: bool) -> None:
         """With `deep`, go on to the requirements of each likely choice."""
         if self.is_active:
             for requirement in requirements:
-                if not requirement.url and normalise(requirement.name) not in self._wants.direct:
+                if not requirement.url and normalise(requirement.name) not in self._asked.direct:
                     key = ("guess", id(self), str(requirement))
                     self._workers.start(key, functools.partial(self._guess, requirement, deep))
 
@@ -42,34 +44,30 @@ class Prefetcher:
             self.requirements(map(parse, names), deep=False)
 
     def metadata(self, file: File) -> None:
-        self._workers.start(("guess", file.url), lambda: self._store.metadata(file))
+        self._workers.start(("guess", file.url), lambda: self._files.metadata(file))
 
     def _guess(self, requirement: Requirement, deep: bool) -> None:
         name = normalise(requirement.name)
         file = self._likely_file(name, requirement)
         if file is None:
             return
-        lines = self._store.metadata(file).requires
+        lines = self._files.metadata(file).requires
         # A framework's newest build is often for another CUDA, with other requirements.
-        if deep and not traits(name).get("framework"):
+        if deep and not self._knowledge.traits(name).framework:
             for extra in ("", *map(normalise, requirement.extras)):
                 self.requirements(self._markers.applying(lines, extra), deep=True)
 
     def _likely_file(self, name: str, requirement: Requirement) -> File | None:
         page = self._registry.prefetch(name)
-        pin = self._wants.pins.get(name)
+        pin = self._asked.pins.get(name)
         pinned = [release for release in page.releases if pin and release.version == pin.version]
         for release in (*pinned, *page.releases):
-            if self._wants.cutoff and release.uploaded > self._wants.cutoff:
+            if self._asked.cutoff and release.uploaded > self._asked.cutoff:
                 continue
             version = Version(release.version)
             if version.is_prerelease or not requirement.specifier.contains(version):
                 continue
-            file = best_wheel(page.files(release), self._target)
-            if (
-                file
-                and not file.yanked
-                and python_allowed(file.requires_python, self._target.python)
-            ):
+            file = best_wheel(page.files(release), self._host)
+            if file and not file.yanked and python_allowed(file.requires_python, self._host.python):
                 return page.locate(file)
         return None

@@ -6,9 +6,9 @@ from packaging.version import Version
 from cwlock.errors import CwlockError
 from cwlock.solve.candidates import Candidate
 from cwlock.solve.graph import Graph
-from cwlock.solve.requirements import normalise
 from cwlock.solve.selection import Choice
 from cwlock.solve.window import Solution
+from cwlock.target.markers import normalise
 
 Needs = dict[str, list[tuple[str, Requirement]]]
 
@@ -18,7 +18,7 @@ def verify(solution: Solution, graph: Graph) -> Needs:
     needs: Needs = {}
     expanded = set()
     pending: list[tuple[Candidate | None, Requirement]] = [
-        (None, want.requirement) for want in graph.wants.requirements
+        (None, want.requirement) for want in graph.asked.requirements
     ]
     while pending:
         parent, declared = pending.pop()
@@ -27,7 +27,7 @@ def verify(solution: Solution, graph: Graph) -> Needs:
             raise _fault(f"{name} is missing")
         candidate = solution[name]
         effective = graph.overriding(parent, name)[0] or [declared]
-        bounds = [want.requirement for want in graph.wants.constraints.get(name, ())]
+        bounds = [want.requirement for want in graph.asked.constraints.get(name, ())]
         unversioned = candidate.direct and candidate.version == Version("0")
         for requirement in (*effective, *bounds):
             if not unversioned and not requirement.specifier.contains(candidate.version, True):

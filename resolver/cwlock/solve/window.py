@@ -9,12 +9,10 @@ import datetime
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from cwlock.compat.rules import traits
-from cwlock.solve import solver
 from cwlock.solve.candidates import Candidate
 from cwlock.solve.causes import Limit, Need, Rejection
 from cwlock.solve.graph import Graph
-from cwlock.solve.solver import ABSENT, Domains, Edge, Impossible
+from cwlock.solve.search import ABSENT, Domains, Edge, Impossible, solve
 
 Solution = dict[str, Candidate]
 
@@ -29,25 +27,28 @@ def days_between(earlier: str, later: str) -> int:
     return max((last - first).days, 0)
 
 
-class Window:
-    def __init__(self, graph: Graph) -> None:
+class AgeWindow:
+    """Searches for the freshest solution. `anchors` are the newest releases that fit alone."""
+
+    def __init__(self, graph: Graph, solver: str) -> None:
+        self._solver = solver
         self._graph = graph
         self._roots = graph.roots()
         self._allowed: dict[str, int] = {}
         for edge in self._roots:
             self._allowed[edge.node] = self._allowed.get(edge.node, -1) & edge.allowed
-        self.anchors = {name: self._anchor(name) for name in graph.wants.requested}
+        self.anchors = {name: self._anchor(name) for name in graph.asked.requested}
         # The package with most requirements constrains most; the input's order plays no part.
         self._order = sorted(self.anchors, key=lambda name: (-self._weight(name), name))
 
     def allowed(self, name: str) -> list[Candidate]:
         """What the user's own requirements and constraints leave of a requested package."""
-        return self._graph.shelf.within(name, self._allowed[name])
+        return self._graph.candidates.within(name, self._allowed[name])
 
     def search(self, limits: Mapping[str, int], prefer: Domains = ()) -> Solution:
         bounds = [Edge(name, mask, Limit(name, mask)) for name, mask in limits.items()]
-        chosen = solver.solve(self._graph, self._roots + bounds, self._order, prefer)
-        return {name: self._graph.shelf[name][index] for name, index in chosen.items()}
+        chosen = solve(self._graph, self._roots + bounds, self._order, prefer, self._solver)
+        return {name: self._graph.candidates[name][index] for name, index in chosen.items()}
 
     def best(self, pins: Domains, upgrade: Sequence[str]) -> Solution:
         """`pins` stay unless they must move, or stand in the way of a package in `upgrade`."""
@@ -55,10 +56,10 @@ class Window:
             return self._freshest(self._order, {}, ())
         first = [name for name in self._order if name in upgrade]
         solution = self._freshest(first, {}, pins)
-        shelf = self._graph.shelf
-        fixed = {name: shelf.mask_of(name, [solution[name]]) for name in first}
+        candidates = self._graph.candidates
+        fixed = {name: candidates.mask_of(name, [solution[name]]) for name in first}
         for name, mask in pins:
-            if name in solution and shelf.mask_of(name, [solution[name]]) & mask:
+            if name in solution and candidates.mask_of(name, [solution[name]]) & mask:
                 fixed[name] = fixed.get(name, -1) & mask
         free = [name for name in self._order if name not in fixed]
         return self._freshest(free, fixed, pins) if free else solution
@@ -66,15 +67,15 @@ class Window:
     def best_requested_first(self, pins: Domains, upgrade: Sequence[str]) -> Solution:
         """As `best`, but no pin of a mere dependency holds a requested package back."""
         chosen = self.best([pin for pin in pins if pin[0] in self.anchors], upgrade)
-        shelf = self._graph.shelf
-        return self.search({n: shelf.mask_of(n, [chosen[n]]) for n in self.anchors}, pins)
+        candidates = self._graph.candidates
+        return self.search({n: candidates.mask_of(n, [chosen[n]]) for n in self.anchors}, pins)
 
     def _freshest(self, names: list[str], fixed: Mapping[str, int], prefer: Domains) -> Solution:
         lags = {name: self._lags(name) for name in names}
 
         def search(days: Mapping[str, float]) -> Solution:
             limits = {
-                name: self._graph.shelf.mask_of(
+                name: self._graph.candidates.mask_of(
                     name, [c for c, lag in lags[name].items() if lag <= most]
                 )
                 for name, most in days.items()
@@ -91,7 +92,8 @@ class Window:
             except Impossible as failure:
                 if self._relax(failure):
                     continue
-                if not any(isinstance(c, Limit) and c.name in lags for c in failure.causes):
+                limited = any(isinstance(c, Limit) and c.name in lags for c in failure.causes)
+                if width == math.inf or (failure.proven and not limited):
                     raise
                 width = next(steps)
 
@@ -115,7 +117,9 @@ class Window:
 
     def _relax(self, failure: Impossible) -> bool:
         limited = {cause.name for cause in failure.causes if isinstance(cause, Limit)}
-        wishes = (c.soft for c in failure.causes if isinstance(c, Need | Rejection) and c.soft)
+        wishes = (
+            c.preference for c in failure.causes if isinstance(c, Need | Rejection) and c.preference
+        )
         keys = {wish.key for wish in wishes if not limited or not limited <= wish.about}
         self._graph.relaxed |= keys
         return bool(keys)
@@ -151,8 +155,8 @@ class Window:
             if "[" in edge.node:
                 continue
             no_other = not edge.allowed & ABSENT and graph.size(edge.node) == 1
-            if no_other or traits(edge.node).get("framework"):
-                options = graph.shelf.within(edge.node, edge.allowed)
+            if no_other or graph.judge.knowledge.traits(edge.node).framework:
+                options = graph.candidates.within(edge.node, edge.allowed)
                 if all(isinstance(graph.choice(option), Rejection) for option in options):
                     return False
         return True

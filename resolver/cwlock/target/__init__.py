@@ -1,1 +1,1 @@
-"""What a lock is made for: GPUs, CUDA release, driver, platform and Python."""
+"""What a lock is made for: a host and a device."""

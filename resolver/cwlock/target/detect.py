@@ -9,9 +9,10 @@ import subprocess
 import sys
 from typing import NamedTuple
 
+from cwlock.dotted import Dotted
 from cwlock.errors import InputError
-from cwlock.target import cuda, platforms
-from cwlock.target.cuda import Dotted
+from cwlock.target import host
+from cwlock.target.hardware import Hardware
 
 # CUdevice_attribute values in cuda.h.
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
@@ -22,12 +23,14 @@ class LocalGpus(NamedTuple):
     driver: int
 
 
-def host_platform() -> platforms.Platform:
+def host_platform() -> host.Platform:
     if sys.platform == "win32":
-        return platforms.WINDOWS
+        return host.WINDOWS
+    if sys.platform == "darwin":
+        return host.MAC_ARM if platform.machine() == "arm64" else host.MAC_X86
     if sys.platform == "linux" and platform.machine() == "aarch64":
-        return platforms.LINUX_ARM
-    return platforms.LINUX_X86
+        return host.LINUX_ARM
+    return host.LINUX_X86
 
 
 def host_glibc() -> Dotted | None:
@@ -37,13 +40,19 @@ def host_glibc() -> Dotted | None:
         return None
 
 
-def local_gpus() -> LocalGpus:
-    found = _ask_nvidia_smi() or _ask_driver()
+def host_macos() -> Dotted | None:
+    major = platform.mac_ver()[0].partition(".")[0]
+    # A Python that was built for macOS 10 is told 10.16 by every later one.
+    return Dotted(max(int(major), 11), 0) if major else None
+
+
+def local_gpus(hardware: Hardware) -> LocalGpus:
+    found = _ask_nvidia_smi() or _ask_driver(hardware)
     if not found:
         raise InputError(
             "no NVIDIA GPU was found on this machine",
             "name the one to plan for, as in `--gpu rtx-5090` or `--cuda 12.8 --sm 120`; "
-            "`cwlock gpus` lists them",
+            "`cwlock gpus` lists them, and `--gpu none` plans for the CPU",
         )
     return found
 
@@ -63,7 +72,7 @@ def _ask_nvidia_smi() -> LocalGpus | None:
     return LocalGpus([int(major + minor) for major, minor, _ in rows], int(rows[0][2]))
 
 
-def _ask_driver() -> LocalGpus | None:
+def _ask_driver(hardware: Hardware) -> LocalGpus | None:
     """Jetsons and some containers have the driver's library but no useful nvidia-smi."""
     try:
         driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
@@ -78,4 +87,5 @@ def _ask_driver() -> LocalGpus | None:
         driver.cuDeviceGetAttribute(ctypes.byref(major), _CAPABILITY_MAJOR, device)
         driver.cuDeviceGetAttribute(ctypes.byref(minor), _CAPABILITY_MINOR, device)
         sms.append(major.value * 10 + minor.value)
-    return LocalGpus(sms, cuda.driver_for(Dotted(level.value // 1000, level.value % 1000 // 10)))
+    release = Dotted(level.value // 1000, level.value % 1000 // 10)
+    return LocalGpus(sms, hardware.toolkits.driver_for(release))

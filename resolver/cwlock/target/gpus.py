@@ -1,12 +1,12 @@
-"""The GPU table."""
+"""NVIDIA's GPUs, and the names that people give them."""
 
-import functools
 import re
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from cwlock import data
+from cwlock.dotted import Dotted
 from cwlock.errors import InputError
-from cwlock.target.cuda import Dotted
+from cwlock.table import Table
 
 
 class Gpu(NamedTuple):
@@ -32,31 +32,29 @@ class Gpu(NamedTuple):
         """Whether code from this toolkit must have been made for exactly this SM."""
         return self.tegra and not (self.shares_from and toolkit and toolkit >= self.shares_from)
 
-
-@functools.cache
-def table() -> dict[int, Gpu]:
-    source = data.table("gpus")
-    return {
-        row["sm"]: Gpu(
-            sm=row["sm"],
-            architecture=row["architecture"],
-            first=Dotted.parse(row["first"]),
-            last=Dotted.parse(row["last"]) if "last" in row else None,
-            products=tuple(row["products"]),
-            arm_products=tuple(row.get("arm-products", ())),
-            arm_only=row.get("arm-only", False),
-            tegra=row.get("tegra", False),
-            shares_from=Dotted.parse(row["shares-from"]) if "shares-from" in row else None,
-            separate_stack=row.get("separate-stack", False),
-            alias=row.get("alias"),
-            features=frozenset(k for k, v in source["feature"].items() if row["sm"] in v["sms"]),
+    @classmethod
+    def read(cls, row: Table, features: Mapping[str, Collection[int]]) -> "Gpu":
+        """`features` lists the SMs that have each; a row may also name its own."""
+        row.allow([*(field.replace("_", "-") for field in cls._fields), "source"])
+        if not (sm := row.number("sm")):
+            raise row.wrong("sm", "a compute capability", "sm = 120")
+        Table(dict.fromkeys(row.texts("features")), row.where("features")).allow(features)
+        return cls(
+            sm=sm,
+            architecture=row.text("architecture"),
+            first=row.converted("first", Dotted.parse, row.required("first")),
+            last=row.parsed("last", Dotted.parse),
+            products=row.texts("products"),
+            arm_products=row.texts("arm-products"),
+            arm_only=row.flag("arm-only"),
+            tegra=row.flag("tegra"),
+            shares_from=row.parsed("shares-from", Dotted.parse),
+            separate_stack=row.flag("separate-stack"),
+            alias=row.number("alias"),
+            features=frozenset(
+                [*row.texts("features"), *(k for k in features if sm in features[k])]
+            ),
         )
-        for row in source["gpu"]
-    }
-
-
-def feature_titles() -> dict[str, str]:
-    return {key: row["title"] for key, row in data.table("gpus")["feature"].items()}
 
 
 def label(sms: tuple[int, ...] | list[int]) -> str:
@@ -68,13 +66,17 @@ def parse_sms(text: str) -> list[int]:
     sms = []
     for word in re.split(r"[,;\s]+", text.strip().lower()):
         match = re.fullmatch(r"(?:sm_?|compute_)?(\d{1,2})\.?(\d)[af]?", word)
-        if not match or int(match[1] + match[2]) not in table():
-            raise InputError(
-                f"{word!r} is not a compute capability that cwlock knows",
-                "write it as 121, 12.1 or sm_121; `cwlock gpus` lists them",
-            )
+        if not match:
+            raise unknown_sm(word)
         sms.append(int(match[1] + match[2]))
     return sms
+
+
+def unknown_sm(word: str) -> InputError:
+    return InputError(
+        f"{word!r} is not a compute capability that cwlock knows",
+        "write it as 121, 12.1 or sm_121; `cwlock gpus` lists them",
+    )
 
 
 def slug(product: str) -> str:
@@ -86,11 +88,11 @@ def _words(name: str) -> list[str]:
     return [w for w in re.findall(r"[a-z0-9]+", spaced) if w not in ("nvidia", "geforce", "tesla")]
 
 
-def find_product(name: str) -> tuple[Gpu, bool]:
+def find_product(name: str, table: Iterable[Gpu]) -> tuple[Gpu, bool]:
     """The GPU in a product name such as `NVIDIA H100 PCIe`, and whether it implies Arm."""
     known = {
         slug(product): (gpu, gpu.arm_only or product in gpu.arm_products)
-        for gpu in table().values()
+        for gpu in table
         for product in gpu.products + gpu.arm_products
     }
     words = _words(name)

@@ -1,76 +1,89 @@
 """The target itself."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from cwlock.target import cuda as toolkits
-from cwlock.target import gpus, platforms
-from cwlock.target.cuda import Dotted
+from cwlock.dotted import Dotted, cuda_tag
+from cwlock.target import gpus
+from cwlock.target.cuda import Toolkit
+from cwlock.target.hardware import SHIPPED, Hardware
+from cwlock.target.host import Host
 
 
-class Target(NamedTuple):
-    """Every SM in `sms` must be served. `driver` is a branch, such as 580."""
+class Nvidia(NamedTuple):
+    """NVIDIA GPUs, all of which must be served, with a CUDA release and a driver's branch."""
 
     sms: tuple[int, ...]
     cuda: Dotted
     driver: int
-    platform: platforms.Platform
-    glibc: Dotted
-    python: tuple[int, ...]
+    hardware: Hardware = SHIPPED
+
+    @property
+    def kind(self) -> str:
+        return "nvidia"
 
     @property
     def gpus(self) -> list[gpus.Gpu]:
-        return [gpus.table()[sm] for sm in self.sms]
+        return [self.hardware.gpu(sm) for sm in self.sms]
 
     @property
     def flavour(self) -> Dotted:
-        """The CUDA release of the torch build, and of the toolkit for source builds."""
-        return toolkits.flavour_for(self.cuda)
+        """The CUDA release of the framework's build, and of the toolkit for source builds."""
+        return self.hardware.toolkits.flavour_for(self.cuda)
 
     @property
-    def driver_level(self) -> toolkits.Toolkit:
-        return toolkits.level_of(self.driver)
+    def tag(self) -> str:
+        """The flavour, as indexes spell it."""
+        return cuda_tag(self.flavour)
 
     @property
-    def python_text(self) -> str:
-        return ".".join(map(str, self.python))
+    def driver_level(self) -> Toolkit:
+        return self.hardware.toolkits.level_of(self.driver)
 
     @property
-    def requires_python(self) -> str:
-        major, minor, *patch = self.python
-        return f">={self.python_text},<{major}.{minor + 1}" if patch else f"=={major}.{minor}.*"
-
-    @property
-    def markers(self) -> dict[str, str]:
-        return platforms.marker_environment(self.platform, self.python)
-
-    @property
-    def tag_ranks(self) -> dict[str, int]:
-        return platforms.tag_ranks(self.platform, self.glibc, self.python)
+    def merit(self) -> tuple[Any, ...]:
+        """Among equal stacks, the newest CUDA wins that the GPUs and the driver know in full."""
+        compiles = all(gpu.compiled_by(self.cuda) for gpu in self.gpus)
+        return compiles, self.cuda <= self.driver_level.cuda, self.cuda
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            "sm": list(self.sms),
-            "cuda": str(self.cuda),
-            "driver": str(self.driver),
-            "platform": self.platform.name,
-            "glibc": str(self.glibc),
-            "python": self.python_text,
-        }
-
-    @classmethod
-    def from_json(cls, row: Mapping[str, Any]) -> "Target":
-        return cls(
-            tuple(row["sm"]),
-            Dotted.parse(row["cuda"]),
-            int(row["driver"]),
-            platforms.PLATFORMS[row["platform"]],
-            Dotted.parse(row["glibc"]),
-            tuple(map(int, row["python"].split("."))),
-        )
+        return {"sm": list(self.sms), "cuda": str(self.cuda), "driver": str(self.driver)}
 
     def __str__(self) -> str:
-        return (
-            f"{gpus.label(self.sms)}, CUDA {self.cuda}, driver {self.driver}, "
-            f"{self.platform.name}, Python {self.python_text}"
-        )
+        return f"{gpus.label(self.sms)}, CUDA {self.cuda}, driver {self.driver}"
+
+
+class NoGpu(NamedTuple):
+    """The device of a CPU runner, and of a Mac, whose ordinary wheels bring their Metal code."""
+
+    kind: str = "none"
+    tag: str = "cpu"
+    merit: tuple[Any, ...] = ()
+
+    def to_json(self) -> dict[str, Any]:
+        return {"gpu": self.kind, "sm": [], "cuda": None, "driver": None}
+
+    def __str__(self) -> str:
+        return "no GPU"
+
+
+Device = Nvidia | NoGpu
+
+
+class Target(NamedTuple):
+    """What a lock is made for."""
+
+    host: Host
+    device: Device
+
+    def to_json(self) -> dict[str, Any]:
+        host = self.host
+        system = {"glibc": str(host.system)}
+        if host.platform.is_mac:
+            system = {"macos": str(host.system)}
+        place = {"platform": host.platform.name, **system, "python": host.python_text}
+        return self.device.to_json() | place
+
+    def __str__(self) -> str:
+        host = self.host
+        where = host.described if host.platform.is_mac else f"{self.device}, {host.platform.name}"
+        return f"{where}, Python {host.python_text}"

@@ -1,0 +1,154 @@
+"""The GPU code in one wheel, and the verdicts of several releases on several GPUs."""
+
+import os
+import re
+from typing import NamedTuple, Unpack
+
+from packaging.version import Version
+
+from cwlock.api.options import Names, Options, listed, parsed
+from cwlock.api.results import Inspection
+from cwlock.api.session import Session, StrPath
+from cwlock.compat import inference
+from cwlock.compat.judge import Judge, unverified
+from cwlock.compat.model import Member, Scanned, Unread
+from cwlock.dotted import cuda_tag
+from cwlock.errors import InputError
+from cwlock.findings import Verdict, in_order
+from cwlock.index.lookup import Listed, last_patches
+from cwlock.index.page import File
+from cwlock.inputs.collect import collect
+from cwlock.solve.request import Request
+from cwlock.sources.direct import url_of
+from cwlock.target import host as hosts
+from cwlock.target.markers import normalise, parse_typed
+from cwlock.target.spec import TargetSpec
+
+# One GPU of each kind that is in wide use.
+_COLUMNS = (61, 70, 75, 86, 90, 100, 120, 121)
+_PLATFORM_TAGS = {
+    r"macosx.*(arm64|universal2)": hosts.MAC_ARM,
+    "macosx": hosts.MAC_X86,
+    "aarch64": hosts.LINUX_ARM,
+    "win_amd64": hosts.WINDOWS,
+}
+
+
+def inspect(
+    wheel: StrPath, *, session: Session | None = None, **options: Unpack[Options]
+) -> Inspection:
+    """Reads a wheel, given by its path, its URL or as NAME==VERSION; judges it for a named GPU."""
+    session = session or Session()
+    settings = session.settings()
+    spec, invocation = parsed(options, session, settings)
+    with session.opened(
+        collect(invocation, settings, session.folder, locking=False), settings
+    ) as request:
+        name, version, file = _find(str(wheel), request, spec)
+        member = _member(name, version, file, request)
+    target, verdict, findings = None, None, []
+    if spec.names_device:
+        tagged = (each for tag, each in _PLATFORM_TAGS.items() if re.search(tag, file.filename))
+        platform = spec.platform or next((p for p in tagged if not (p.is_mac and spec.sms)), None)
+        target = inference.target_for([member], spec._replace(platform=platform), request.knowledge)
+        judge = Judge(target, request.knowledge)
+        member = judge.judged(member)
+        verdict, findings = member.judgement.verdict, judge.review([member])
+    if isinstance(member.evidence, Unread):
+        findings.append(unverified(str(member), name, member.evidence, "drop --no-scan"))
+    sha256 = member.evidence.sha256 if isinstance(member.evidence, Scanned) else file.sha256
+    accepted = in_order(map(request.accepted, findings))
+    return Inspection(file.filename, sha256, target, verdict, accepted, member.facts)
+
+
+class MatrixRow(NamedTuple):
+    """A release, and its verdict on each GPU."""
+
+    name: str
+    version: str
+    index_name: str
+    filename: str
+    cuda: str
+    verdicts: tuple[Verdict, ...]
+
+
+class Matrix(NamedTuple):
+    """Releases against GPUs."""
+
+    platform: str
+    sms: tuple[int, ...]
+    rows: tuple[MatrixRow, ...]
+
+
+def matrix(packages: Names, releases: int, session: Session, **options: Unpack[Options]) -> Matrix:
+    """For the last patch of each of the newest `releases` series."""
+    settings = session.settings()
+    spec, invocation = parsed(options, session, settings)
+    spec = spec.detected(settings.hardware) if spec.names_device else spec._replace(sms=_COLUMNS)
+    if not spec.sms:
+        raise InputError("a matrix compares GPUs", "name some with --sm or --gpu")
+    # The grid is about the wheels, so no driver stands in their way unless one is named.
+    spec = spec._replace(driver=spec.driver or settings.hardware.toolkits.all[-1].driver)
+    rows = []
+    with session.opened(
+        collect(invocation, settings, session.folder, locking=False), settings
+    ) as request:
+        for text in listed(packages):
+            files = dict(_wheels(text, request, spec, last=True))
+            for release in last_patches(files)[:releases]:
+                file = files[release]
+                member = _member(normalise(parse_typed(text).name), release.version, file, request)
+                specs = (spec._replace(sms=(sm,)) for sm in spec.sms or ())
+                targets = (
+                    inference.target_for([member], each, request.knowledge) for each in specs
+                )
+                found = [Judge(t, request.knowledge).judged(member).judgement for t in targets]
+                cuda = "/".join(sorted({each.cuda for each in found} - {""}))
+                verdicts = tuple(each.verdict for each in found)
+                name, index = member.name, release.index.name
+                rows.append(
+                    MatrixRow(name, str(release.version), index, file.filename, cuda, verdicts)
+                )
+    return Matrix(spec.host().platform.name, spec.sms or (), tuple(rows))
+
+
+def _member(name: str, version: Version, file: File, request: Request) -> Member:
+    """These two commands are asked about the file itself, so nothing is inferred from its name."""
+    return Member(name, version, request.reader.scanned(file), is_pure=file.is_pure)
+
+
+def _find(text: str, request: Request, spec: TargetSpec) -> tuple[str, Version, File]:
+    if "://" in text or text.endswith(".whl") or os.path.isfile(os.path.join(request.root, text)):
+        url = text if "://" in text else url_of(text, request.root)
+        if not re.search(r"\.whl([?#]|$)", url):
+            raise InputError("that is not a wheel", "give a .whl file, its URL, or NAME==VERSION")
+        direct = request.locator().locate("", url, "the command line")
+        assert direct.file is not None
+        return direct.name, direct.version, direct.file
+    release, file = _wheels(text, request, spec, last=False)[0]
+    return normalise(parse_typed(text).name), release.version, file
+
+
+def _wheels(
+    text: str, request: Request, spec: TargetSpec, *, last: bool
+) -> list[tuple[Listed, File]]:
+    """Those that match a requirement. For `last` patches, flavours count only if one is named."""
+    requirement, hardware = parse_typed(text), request.knowledge.hardware
+    name, host, lookup = normalise(requirement.name), spec.host(), request.lookup()
+    flavour = cuda_tag(hardware.toolkits.flavour_for(spec.cuda or hardware.toolkits.flavours[-1]))
+    if spec.names_device and not last:
+        flavour = spec.targets(hardware)[0].device.tag
+    if labelled := re.search(r"==\s*([\w.]+\+[\w.]+)", text):
+        found = lookup.exactly(name, Version(labelled[1]), flavour)
+    else:
+        offered = list(lookup.releases(name, flavour, request.cutoff))
+        offered = [r for r in offered if not last or spec.cuda or r.index.role != "beside"]
+        matching = set(requirement.specifier.filter(release.version for release in offered))
+        found = [release for release in offered if release.version in matching]
+    if wheels := [(r, file) for r in found if (file := r.wheel(host, any_python=not spec.python))]:
+        return wheels
+    unreached = f" ({', '.join(lookup.skipped)} could not be reached)" if lookup.skipped else ""
+    raise InputError(
+        f"no index has a wheel of {text} for {host.platform.name}{unreached}",
+        "check the name and version, or try another --platform or --python",
+    )

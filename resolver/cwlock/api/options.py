@@ -1,0 +1,98 @@
+"""The keyword arguments that the use cases share. Each is the flag or setting of that name."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any, TypedDict
+
+from cwlock.api.session import Session, StrPath
+from cwlock.errors import InputError
+from cwlock.inputs.model import Invocation
+from cwlock.inputs.settings import Settings
+from cwlock.table import suggestion
+from cwlock.target.spec import KEYS, TargetSpec
+
+Names = str | Iterable[str]
+Paths = StrPath | Iterable[StrPath]
+
+_PATHS = (
+    "requirements",
+    "files",
+    "constraint_files",
+    "index_url",
+    "extra_index_urls",
+    "find_links",
+)
+_COMMA_LISTS = (
+    "extras",
+    "groups",
+    "build",
+    "no_build",
+    "nightly",
+    "run_setup",
+    "no_rules",
+    "indexes",
+)
+
+
+class Options(TypedDict, total=False):
+    """The target, and where packages come from."""
+
+    gpu: Names
+    sm: int | str | Iterable[int | str]
+    cuda: str
+    driver: int | str
+    platform: str
+    glibc: str
+    macos: int | str
+    python: str
+    indexes: Names
+    index_url: StrPath
+    extra_index_urls: Paths
+    find_links: Paths
+    exclude_newer: str
+
+
+class ResolveOptions(Options, total=False):
+    """What to lock, besides the requirements."""
+
+    files: Paths
+    stack: str
+    constraint_files: Paths
+    overrides: Names
+    extras: Names
+    groups: Names
+    build: Names
+    no_build: Names
+    nightly: Names
+    run_setup: Names
+    no_rules: Names
+    solver: str
+
+
+def listed(value: Any) -> tuple[str, ...]:
+    """One value or several, as text."""
+    several = isinstance(value, Iterable) and not isinstance(value, str)
+    return tuple(map(str, value if several else () if value is None else [value]))
+
+
+def parsed(
+    options: Mapping[str, Any], session: Session, project: Settings, *, piped: str = ""
+) -> tuple[TargetSpec, Invocation]:
+    known = {*ResolveOptions.__annotations__, "requirements"}
+    if unknown := sorted(set(options) - known):
+        raise InputError(f"there is no option {unknown[0]!r}", suggestion(unknown[0], known))
+    given = {key: listed(value) for key, value in options.items() if value is not None}
+
+    def relative(value: str) -> str:
+        """A lock records these, and must hold no path of this machine."""
+        is_local = os.path.isabs(value) and os.path.exists(value)
+        return os.path.relpath(value, session.folder) if is_local else value
+
+    fields: dict[str, Any] = {"piped": tuple(piped.split("\n")) if piped else ()}
+    for key in set(given) - set(KEYS):
+        words = tuple(map(relative, given[key])) if key in _PATHS else given[key]
+        if key in _COMMA_LISTS:
+            words = tuple(" ".join(words).replace(",", " ").split())
+        fields[key] = words if Invocation._field_defaults[key] == () else "".join(words)
+    target = {key: ",".join(given[key]) for key in KEYS if key in given}
+    return TargetSpec.parse(target, project.hardware), Invocation(**fields)

@@ -1,0 +1,84 @@
+"""Choosing versions for a project's targets, and writing their locks."""
+
+from typing import Unpack
+
+from cwlock.api.options import Names, Paths, ResolveOptions, listed, parsed
+from cwlock.api.results import LockResult, Package, Resolution, State
+from cwlock.api.session import Session, StrPath
+from cwlock.api.tasks import Planner, Task
+from cwlock.knowledge.base import Knowledge
+from cwlock.lock import changes
+from cwlock.lock.model import Entry, Lock
+
+# Of a longer list of requirements, only those with GPU code are notable.
+_FEW_REQUIREMENTS = 8
+
+
+def resolve(
+    requirements: Paths = (),
+    *,
+    session: Session | None = None,
+    targets: Names = (),
+    output: StrPath = "",
+    upgrade: bool = False,
+    upgrade_packages: Names = (),
+    reset: bool = False,
+    force: bool = False,
+    piped: str = "",
+    **options: Unpack[ResolveOptions],
+) -> Resolution:
+    """Locks the requirements, as `cwlock resolve` does. `piped` is the text of the file `-`.
+
+    Having no solution is an answer and not an exception: the result's findings say why.
+    """
+    session = session or Session()
+    settings = session.settings()
+    typed, invocation = parsed(
+        {**options, "requirements": requirements}, session, settings, piped=piped
+    )
+    planner = Planner(session, settings, typed, invocation, str(output), reset, force)
+    tasks = planner.tasks(listed(targets))
+    for text in dict.fromkeys(text for task in tasks for text in task.inputs.notices):
+        session.notice(text)
+    moving = [name for names in listed(upgrade_packages) for name in names.split(",")]
+    if not (upgrade or moving) and all(task.is_current(session.scan) for task in tasks):
+        knowledge = Knowledge(settings.table, settings.hardware)
+        return Resolution(tuple(_result(t, t.old, "current", knowledge) for t in tasks if t.old))
+    from cwlock.api.locking import relock
+
+    knowledge, locks = relock(session, settings, tasks, upgrade, moving)
+    return Resolution(
+        tuple(_result(t, *pair, knowledge) for t, pair in zip(tasks, locks, strict=True))
+    )
+
+
+def _result(task: Task, lock: Lock, state: State, knowledge: Knowledge) -> LockResult:
+    asked = lock.requested if len(lock.requested) <= _FEW_REQUIREMENTS else set()
+
+    def package(entry: Entry) -> Package:
+        name = entry.name
+        for_gpu = (
+            entry.verdict != "none" or entry.action == "build" or knowledge.brings_compiler(name)
+        )
+        return Package(
+            name,
+            entry.version,
+            entry.verdict,
+            entry.action,
+            entry.source,
+            cuda=entry.cuda,
+            arch=entry.build.arch if entry.build else "",
+            notable=name in asked or (for_gpu and not knowledge.toolkit.is_nvidias(name)),
+        )
+
+    changed = changes.between(task.old, lock) if task.old and state != "unsolved" else []
+    packages = tuple(map(package, lock.entries))
+    return LockResult(
+        task.path,
+        lock.target,
+        state,
+        packages,
+        lock.findings,
+        tuple(changed),
+        task.inputs.described,
+    )

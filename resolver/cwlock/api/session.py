@@ -1,0 +1,86 @@
+"""Where and how cwlock works, apart from the question that it is asked."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING
+
+from cwlock.inputs.settings import Settings, load
+
+if TYPE_CHECKING:
+    from cwlock.index.activity import Activity
+    from cwlock.inputs.model import Inputs
+    from cwlock.solve.request import Request
+
+StrPath = str | os.PathLike[str]
+
+
+class Session:
+    """A project's folder, the environment, the cache and the use of the network.
+
+    It holds nothing open: each call that is given it closes its own connections. Relative paths in
+    a call start from `folder`. `notices` collects what the command line would say on stderr.
+    """
+
+    def __init__(
+        self,
+        folder: StrPath = os.curdir,
+        *,
+        environ: Mapping[str, str] | None = None,
+        cache: StrPath | None = None,
+        offline: bool = False,
+        scan: bool = True,
+    ) -> None:
+        self.folder = self._anchored(os.fspath(folder))
+        self.environ = dict(os.environ if environ is None else environ)
+        if cache or (cache := self.environ.get("CWLOCK_CACHE_DIR")):
+            self.environ["CWLOCK_CACHE_DIR"] = os.path.abspath(self.path(cache))
+        self.offline = offline
+        self.scan = scan
+        self.notices: list[str] = []
+
+    def notice(self, message: str, hint: str = "", *, is_warning: bool = False) -> None:
+        """Called with each remark that is no finding. A subclass may show it."""
+        self.notices.append(f"{message}; {hint}" if hint else message)
+
+    def progress(self, activity: "Activity") -> contextlib.AbstractContextManager[object]:
+        """Entered while the network is in use. A subclass may watch `activity` meanwhile."""
+        return contextlib.nullcontext()
+
+    def _anchored(self, folder: str) -> str:
+        return os.path.abspath(folder)
+
+    def path(self, path: StrPath) -> str:
+        return os.fspath(path) if self.folder == os.curdir else os.path.join(self.folder, path)
+
+    def settings(self, root: str = "") -> Settings:
+        return load(root or self.folder)
+
+    @contextlib.contextmanager
+    def opened(
+        self, inputs: "Inputs", project: Settings, root: str = "", *, refresh: bool = False
+    ) -> Iterator["Request"]:
+        """The means to look things up for the project in `root`, by default the session's."""
+        from cwlock.evidence.catalogue import Catalogue, paths_in_use
+        from cwlock.evidence.reader import Reader
+        from cwlock.index.client import Client
+        from cwlock.index.definitions import IndexPlan
+        from cwlock.knowledge.base import Knowledge
+        from cwlock.solve.request import Request
+
+        root = root or self.folder
+        knowledge = Knowledge(project.table, project.hardware, inputs.options.no_rules)
+        own = (os.path.abspath(os.path.join(root, path)) for path in inputs.catalogues)
+        catalogue = Catalogue(map(self.path, paths_in_use(own, self.environ)))
+        with contextlib.closing(
+            Client(self.environ, offline=self.offline, refresh=refresh)
+        ) as client:
+            plan = IndexPlan(inputs, root, client)
+            for text in plan.notices:
+                self.notice(text)
+            reader = Reader(client, catalogue, knowledge, plan.pypi, scans=self.scan)
+            with self.progress(client.activity):
+                yield Request(root, inputs, knowledge, plan, reader)
+        if failure := client.cache.write_failure:
+            message = f"the cache at {client.cache.folder} cannot be written: {failure}"
+            self.notice(message, "free some space, or set CWLOCK_CACHE_DIR", is_warning=True)

@@ -1,0 +1,1 @@
+"""Judging pins and environments that someone else chose, and finding remedies."""

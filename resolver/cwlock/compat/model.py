@@ -1,0 +1,151 @@
+"""Evidence about a package, and the judgement that comes of it."""
+
+from collections.abc import Iterator, Mapping
+from enum import Enum
+from typing import NamedTuple, Protocol
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from cwlock.binary.facts import Facts, Image, Library
+from cwlock.dotted import Dotted
+from cwlock.findings import Code, Finding, Remedy, Verdict
+from cwlock.knowledge.recipes import Recipe
+from cwlock.knowledge.rules import Rule
+
+
+class Scanned(NamedTuple):
+    """The package's own files were read, now or for a catalogue. `sha256` may be unknown."""
+
+    facts: Facts
+    sha256: str = ""
+
+
+class Inferred(NamedTuple):
+    """Its files need not be read: `reason` shows that they hold no GPU code, or are NVIDIA's."""
+
+    reason: str
+
+
+class Unread(NamedTuple):
+    """Its files were not read, for `reason`. `built_with` is what its build record says."""
+
+    reason: str
+    built_with: str = ""
+
+
+Evidence = Scanned | Inferred | Unread
+
+
+class Judgement(NamedTuple):
+    """What one package's evidence means for a device.
+
+    `images` are the targets of its core kernels, `built_with` its CUDA release or "cpu" if it says,
+    and `majors` the CUDA majors that it can work with. `self_contained` means that it needs no CUDA
+    libraries beside it. `loaded` are those of its libraries that would be used.
+    """
+
+    verdict: Verdict = "unknown"
+    findings: tuple[Finding, ...] = ()
+    images: tuple[Image, ...] = ()
+    built_with: str = ""
+    majors: frozenset[int] = frozenset()
+    self_contained: bool = True
+    loaded: tuple[Library, ...] = ()
+
+    @property
+    def release(self) -> Dotted | None:
+        return Dotted.parse(self.built_with) if self.built_with not in ("", "cpu") else None
+
+    @property
+    def cuda(self) -> str:
+        """Its CUDA in a word: 12.8, 12 or 12/13."""
+        return str(self.release or "/".join(map(str, sorted(self.majors))))
+
+
+class Member(NamedTuple):
+    """A package of a stack. A fault in one that nobody `requested` may never be met.
+
+    `uploaded` is an ISO time or empty. `is_pure` says that its wheel is tagged for any platform.
+    """
+
+    name: str
+    version: Version
+    evidence: Evidence
+    requires: tuple[Requirement, ...] = ()
+    requested: bool = True
+    uploaded: str = ""
+    size: int = 0
+    is_pure: bool = False
+    judgement: Judgement = Judgement()
+
+    @property
+    def facts(self) -> Facts | None:
+        """None when they are not known."""
+        if isinstance(self.evidence, Unread):
+            return None
+        return self.evidence.facts if isinstance(self.evidence, Scanned) else Facts()
+
+    def __str__(self) -> str:
+        return f"{self.name} {self.version}"
+
+
+Stack = Mapping[str, Member]
+
+
+class Weight(Enum):
+    """How firmly an objection stands."""
+
+    FIRM = "the build is never chosen"
+    PREFERENCE = "another release is tried first"
+    IF_REPLACEABLE = "it holds only if the flavour's own index has the same release"
+
+
+class Objection(NamedTuple):
+    """A reason not to choose a build."""
+
+    code: Code
+    reason: str
+    remedy: Remedy = ""
+    weight: Weight = Weight.FIRM
+
+
+class Build(NamedTuple):
+    """What a recipe will produce. `note` says why that is not the GPU's own architecture."""
+
+    arch: str = "cpu"
+    verdict: Verdict = "none"
+    sms: tuple[int, ...] = ()
+    toolkit: Dotted | None = None
+    note: str = ""
+
+
+class DeviceJudge(Protocol):
+    """What differs between kinds of device. `Judge` does the rest."""
+
+    def label_rank(self, version: Version, beside_pypi: bool) -> int:
+        """How well a build suits the device by its label, and by being offered `beside_pypi`.
+
+        Lower is better.
+        """
+
+    def judge(self, member: Member) -> Judgement:
+        """Whether its code loads, and what is wrong with it on its own."""
+
+    def rejects_early(self, name: str, library: Library) -> bool:
+        """Whether the start of a library already condemns its wheel."""
+
+    def objections(self, member: Member, origin: str) -> Iterator[Objection]:
+        """Why it does not belong in a stack for this device. `origin` is as in "PyPI's"."""
+
+    def review(self, stack: Stack) -> Iterator[Finding]:
+        """What is wrong with the device, or between these packages on it."""
+
+    def compiler_findings(self, rule: Rule, member: Member, stack: Stack) -> Iterator[Finding]:
+        """For a rule with `compiles-with`."""
+
+    def obstacle(self, recipe: Recipe) -> Objection | None:
+        """Why no source build can serve."""
+
+    def plan(self, recipe: Recipe, framework: Version | None) -> Build:
+        """The build, for a recipe that has no obstacle."""

@@ -1,0 +1,1 @@
+"""Judging packages for NVIDIA GPUs."""

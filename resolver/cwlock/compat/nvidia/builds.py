@@ -1,0 +1,128 @@
+"""What a source build can produce for NVIDIA GPUs."""
+
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from cwlock.binary.facts import Image
+from cwlock.compat import torch
+from cwlock.compat.model import Build
+from cwlock.compat.nvidia.loading import loads
+from cwlock.dotted import Dotted
+from cwlock.findings import Verdict
+from cwlock.knowledge.base import Knowledge
+from cwlock.knowledge.recipes import Recipe
+from cwlock.target import gpus
+from cwlock.target.gpus import Gpu
+from cwlock.target.model import Nvidia
+
+
+class Builder(NamedTuple):
+    """A recipe on a device, beside a release of the framework; with None, beside any."""
+
+    recipe: Recipe
+    device: Nvidia
+    knowledge: Knowledge
+    framework: Version | None = None
+
+    def obstacle(self) -> str:
+        """Why no build can serve every GPU, and what can be done; else empty.
+
+        PTX counts as serving a GPU only where the recipe names it as a way out.
+        """
+        recipe, toolkit = self.recipe, self.device.flavour
+        if recipe.broken:
+            return f"{recipe.broken}; take another release"
+        for gpu in self.device.gpus:
+            if recipe.feature and recipe.feature not in gpu.features:
+                title = self.device.hardware.features[recipe.feature]
+                return (
+                    f"sm_{gpu.sm} cannot run {title} kernels, however they are built; leave it out"
+                )
+            if gpu.sm < recipe.lowest:
+                return f"its kernels need sm_{recipe.lowest} or newer; leave it out for sm_{gpu.sm}"
+        if recipe.toolkit_below and toolkit >= recipe.toolkit_below:
+            cause = f"its fixed list has architectures that toolkit {toolkit} no longer compiles"
+            return f"{cause}; {self._way_out()}"
+        for gpu in self.device.gpus if recipe.syntax else ():
+            if self._image_for(gpu, toolkit):
+                continue
+            if recipe.offers and gpu.compiled_by(toolkit):
+                cause = (
+                    f"it builds only for {gpus.label(recipe.offers)}, and with toolkit {toolkit} "
+                )
+                cause += f"none of that loads on sm_{gpu.sm}"
+            else:
+                age = "old" if toolkit < gpu.first else "new"
+                cause = f"toolkit {toolkit} is too {age} to compile for sm_{gpu.sm}"
+            return f"{cause}; {self._way_out()}"
+        return ""
+
+    def plan(self) -> Build:
+        toolkit = self.device.flavour
+        if not self.recipe.syntax:
+            return Build()
+        images, notes = set(), []
+        for gpu in self.device.gpus:
+            # PTX is for when this framework accepts none of the machine code that would load.
+            below = next((sm for sm in self._buildable(toolkit) if sm <= gpu.sm), gpu.sm)
+            images.add(image := self._image_for(gpu, toolkit) or Image(True, below, ""))
+            wanted = self._spell(Image(False, gpu.sm, ""))
+            if image.sm == gpu.sm:
+                continue
+            if not gpu.compiled_by(toolkit):
+                notes.append(f"toolkit {toolkit} cannot compile {wanted}")
+            elif not torch.compiles_for(gpu.sm, self.recipe, self.framework, self.knowledge):
+                notes.append(f"{torch.NAME} does not accept {wanted}")
+            else:
+                notes.append(f"its build has no {wanted}")
+        verdict: Verdict = "jit" if any(image.is_ptx for image in images) else "native"
+        return Build(
+            ";".join(map(self._spell, sorted(images, key=lambda image: (image.sm, image)))),
+            verdict if self.recipe.kernels else "none",
+            tuple(sorted({image.sm for image in images})),
+            toolkit,
+            "; ".join(notes),
+        )
+
+    def _image_for(self, gpu: Gpu, toolkit: Dotted) -> Image | None:
+        """The nearest machine code that loads on the GPU, else the PTX that the recipe names."""
+        recipe, hardware = self.recipe, self.device.hardware
+        for sm in self._buildable(toolkit):
+            image = Image(False, sm, "a" if recipe.exact_from and sm >= recipe.exact_from else "")
+            if loads(image, gpu, toolkit, hardware):
+                return image
+        if recipe.ptx and recipe.ptx <= gpu.sm and hardware.gpu(recipe.ptx).compiled_by(toolkit):
+            return Image(True, recipe.ptx, "")
+        return None
+
+    def _buildable(self, toolkit: Dotted) -> list[int]:
+        """The SMs that the project, the toolkit and the framework all accept, newest first."""
+        floors, table = dict(self.recipe.toolkit_from), self.device.hardware.gpus
+        return [
+            sm
+            for sm in sorted(self.recipe.offers or table, reverse=True)
+            if table[sm].compiled_by(toolkit)
+            and toolkit >= floors.get(sm, toolkit)
+            and torch.compiles_for(sm, self.recipe, self.framework, self.knowledge)
+        ]
+
+    def _way_out(self) -> str:
+        working = [
+            toolkit
+            for toolkit in self.device.hardware.toolkits.flavours
+            if not (self.recipe.toolkit_below and toolkit >= self.recipe.toolkit_below)
+            and all(self._image_for(gpu, toolkit) for gpu in self.device.gpus)
+        ]
+        if not working:
+            return "take another release, or leave it out for this GPU"
+        newer = [toolkit for toolkit in working if toolkit > self.device.flavour]
+        return f"--cuda {newer[0] if newer else working[-1]} can build it"
+
+    def _spell(self, image: Image) -> str:
+        assert self.recipe.syntax
+        form = self.recipe.syntax.ptx if image.is_ptx else self.recipe.syntax.code
+        numbers = {"{sm}": image.sm, "{major}": image.sm // 10, "{minor}": image.sm % 10}
+        for field, number in numbers.items():
+            form = form.replace(field, str(number))
+        return form

@@ -1,0 +1,237 @@
+"""The judge for NVIDIA GPUs."""
+
+from collections.abc import Iterator
+
+from packaging.version import Version
+
+from cwlock.binary.facts import Facts, Library
+from cwlock.compat import torch
+from cwlock.compat.model import Build, Judgement, Member, Objection, Scanned, Stack, Unread, Weight
+from cwlock.compat.nvidia import compilers, kernels, labels
+from cwlock.compat.nvidia.builds import Builder
+from cwlock.dotted import Dotted
+from cwlock.findings import Code, Finding, Severity, UpgradeDriver, Verdict
+from cwlock.knowledge.base import Knowledge
+from cwlock.knowledge.recipes import Recipe
+from cwlock.knowledge.rules import Rule
+from cwlock.target import gpus
+from cwlock.target.host import LINUX_ARM, Host
+from cwlock.target.model import Nvidia
+
+
+def misses(member: Member, majors: frozenset[int]) -> bool:
+    """The one test of a CUDA mismatch: both sides are known, and share no major."""
+    own = member.judgement.majors
+    return bool(own and majors) and own.isdisjoint(majors)
+
+
+class NvidiaJudge:
+    """Judges by kernels where a package was scanned, and by its name and label where not."""
+
+    def __init__(self, host: Host, device: Nvidia, knowledge: Knowledge) -> None:
+        self._host = host
+        self._device = device
+        self._knowledge = knowledge
+        self._flavour = device.flavour
+
+    def label_rank(self, version: Version, beside_pypi: bool) -> int:
+        """PyPI's file goes first, since only a look at it tells whether it is the same build."""
+        if "cpu" in (version.local or ""):
+            return 4
+        is_other = labels.labelled_release(version) not in (None, self._flavour)
+        return 2 * beside_pypi + is_other
+
+    def rejects_early(self, name: str, library: Library) -> bool:
+        return kernels.condemns(library, self._knowledge.traits(name), self._device)
+
+    # One package
+
+    def judge(self, member: Member) -> Judgement:
+        name, evidence = member.name, member.evidence
+        if maker := labels.other_maker(member, self._knowledge):
+            text, hint = f"{{it}} is built for {maker} GPUs", "take a CUDA build"
+            return Judgement(
+                "missing", (Finding.about(name, Code.NO_KERNEL_IMAGE, "error", text, hint),)
+            )
+        if self._knowledge.toolkit.is_nvidias(name) and not isinstance(evidence, Scanned):
+            judgement = self._by_release(member)
+        elif isinstance(evidence, Unread):
+            judgement = self._by_label(member, evidence)
+        else:
+            judgement = self._by_facts(member, member.facts or Facts())
+        level = self._device.driver_level.cuda.major
+        if min(judgement.majors, default=0) <= level:
+            return judgement
+        major = min(judgement.majors)
+        text = f"{{it}} is built for CUDA {major}, which driver {self._device.driver} cannot run"
+        remedy = UpgradeDriver(self._device.hardware.toolkits.driver_for(Dotted(major, 0)), level)
+        finding = Finding.about(name, Code.DRIVER_TOO_OLD, "error", text, remedy)
+        return judgement._replace(findings=(finding, *judgement.findings))
+
+    def _by_facts(self, member: Member, facts: Facts) -> Judgement:
+        name, device, traits = member.name, self._device, self._knowledge.traits(member.name)
+        loaded = kernels.loaded_libraries(name, member.version, facts, device, self._knowledge)
+        core = kernels.core_groups(loaded, traits)
+        release = facts.release or labels.labelled_release(member.version)
+        judgement = Judgement("none", built_with=str(release or facts.cuda), loaded=loaded)
+        if linked := labels.linked_majors(loaded):
+            judgement = judgement._replace(
+                majors=linked, self_contained=labels.brings_runtime(loaded)
+            )
+        elif major := labels.named_major(name, self._knowledge, member.version):
+            judgement = judgement._replace(majors=frozenset([major]), self_contained=not core)
+        elif core:
+            # With the runtime linked in, only the code itself tells which toolkit made it.
+            by_ptx = {device.hardware.toolkits.major_of_ptx(g.ptx_isa) for g in core if g.ptx_isa}
+            majors = [release.major] if release else filter(None, by_ptx)
+            judgement = judgement._replace(majors=frozenset(majors))
+        if core:
+            found = kernels.Kernels(name, device, loaded, core, release)
+            findings = tuple(found.findings())
+            return judgement._replace(verdict=found.verdict, findings=findings, images=found.images)
+        if facts.has_kernels and traits.library_per_cuda:
+            text = f"{{it}} has no library for CUDA {self._flavour}"
+            finding = Finding.about(
+                name, Code.NO_KERNEL_IMAGE, "error", text, "take a newer release"
+            )
+            return judgement._replace(verdict="missing", findings=(finding,))
+        return judgement._replace(findings=(self._cpu_only(name),) if traits.gpu_builds else ())
+
+    def _by_label(self, member: Member, evidence: Unread) -> Judgement:
+        name, version, knowledge = member.name, member.version, self._knowledge
+        release = labels.labelled_release(version)
+        major = labels.labelled_major(version) or labels.named_major(name, knowledge, version)
+        if knowledge.traits(name).framework:
+            if "cpu" in (evidence.built_with, (version.local or "")[:3]):
+                return Judgement("none", (self._cpu_only(name),), built_with="cpu")
+            release = release or labels.required_release(member.requires, knowledge)
+            release = release or Facts(cuda=evidence.built_with).release
+            major = release.major if release else major
+        elif not major and torch.is_extension(member):
+            major = labels.required_major(member.requires, knowledge)
+        majors = frozenset([major] if major else [])
+        return Judgement(built_with=str(release or ""), majors=majors, self_contained=False)
+
+    def _by_release(self, member: Member) -> Judgement:
+        """NVIDIA's library from before a GPU's major reaches it through the PTX that it keeps."""
+        name, device, toolkit = member.name, self._device, self._knowledge.toolkit
+        major = labels.labelled_major(member.version) or labels.named_major(name, self._knowledge)
+        majors = frozenset([major] if major else [])
+        if major is None or not toolkit.libraries.fullmatch(name):
+            return Judgement("none", majors=majors)
+        for gpu in device.gpus:
+            if gpu.last and gpu.last.major < major:
+                text = f"{{it}} belongs to CUDA {major}, which dropped sm_{gpu.sm}"
+                hint = kernels.other_build(gpu)
+                finding = Finding.about(name, Code.NO_KERNEL_IMAGE, "error", text, hint)
+                return Judgement("missing", (finding,), majors=majors)
+        release = self._flavour if major == device.cuda.major else Dotted(major, 99)
+        if toolkit.versioned_as_cuda.fullmatch(name):
+            release = Dotted(member.version.major, member.version.minor)
+        newest = max(device.hardware.first_of_major(gpu).first for gpu in device.gpus)
+        verdict: Verdict = "native" if release >= newest else "jit"
+        return Judgement(verdict, majors=majors)
+
+    def _cpu_only(self, name: str) -> Finding:
+        traits = self._knowledge.traits(name)
+        severity: Severity = "error" if traits.framework else "warning"
+        message, hint = (
+            f"this build of {name} is CPU-only",
+            traits.gpu_builds or "take a CUDA build",
+        )
+        return Finding(Code.CPU_ONLY, severity, name, message, hint)
+
+    def objections(self, member: Member, origin: str) -> Iterator[Objection]:
+        name, judgement, flavour = member.name, member.judgement, self._flavour
+        traits, is_extension = self._knowledge.traits(name), torch.is_extension(member)
+        if traits.framework:
+            # It must be the build for the target's release, and not only for its major.
+            if judgement.built_with == "cpu":
+                reason = f"{origin} build for {self._host.platform.name} is CPU-only"
+                yield Objection(Code.CPU_ONLY, reason)
+            elif judgement.release not in (None, flavour):
+                reason = f"{origin} build is CUDA {judgement.release}, not {flavour}"
+                yield Objection(Code.CUDA_MISMATCH, reason)
+            return
+        is_read = isinstance(member.evidence, Scanned)
+        is_flavour = judgement.cuda == str(flavour) or (
+            judgement.cuda == str(flavour.major) and judgement.verdict != "jit"
+        )
+        if is_read and is_extension and not is_flavour:
+            reason = f"another index has the build for CUDA {flavour}"
+            yield Objection(Code.CUDA_MISMATCH, reason, weight=Weight.IF_REPLACEABLE)
+        if misses(member, frozenset([flavour.major])) and not traits.optional_kernels:
+            reason = f"it is built for CUDA {min(judgement.majors)}, not {flavour.major}"
+            is_named = labels.named_major(name, self._knowledge, member.version)
+            if is_extension:
+                yield Objection(Code.CUDA_MISMATCH, reason)
+            elif is_read and not judgement.self_contained and not is_named:
+                # It can run beside any framework or none, so the target's major is only preferred.
+                yield Objection(Code.CUDA_MISMATCH, reason, weight=Weight.PREFERENCE)
+
+    # A stack
+
+    def review(self, stack: Stack) -> Iterator[Finding]:
+        yield from self._device_findings()
+        for member in stack.values():
+            yield from self._mismatch_findings(member, stack)
+            yield from compilers.ptxas_findings(member, self._device, self._knowledge)
+
+    def _device_findings(self) -> Iterator[Finding]:
+        device, platform = self._device, self._host.platform
+        for gpu in device.gpus:
+            if gpu.arm_only and platform != LINUX_ARM:
+                products = gpu.products or device.hardware.gpu(gpu.alias or gpu.sm).products
+                message = f"sm_{gpu.sm} machines are Arm, and this target is {platform.name}"
+                option = (
+                    f"--gpu {gpus.slug(products[0])}"
+                    if products
+                    else f"--platform {LINUX_ARM.name}"
+                )
+                hint = f"for the machine itself, use {option}"
+                yield Finding(Code.PLATFORM_MISMATCH, "warning", None, message, hint)
+            if device.driver < (needed := device.hardware.toolkits.driver_for(gpu.first)):
+                message = f"driver {device.driver} is older than sm_{gpu.sm} GPUs"
+                yield Finding(Code.DRIVER_TOO_OLD, "warning", None, message, UpgradeDriver(needed))
+
+    def _mismatch_findings(self, member: Member, stack: Stack) -> Iterator[Finding]:
+        """Where the stack leaves the framework out, an extension is held to the target's CUDA."""
+        name, toolkit, framework = member.name, self._knowledge.toolkit, stack.get(torch.NAME)
+        theirs = framework.judgement.majors if framework else frozenset([self._flavour.major])
+        if not misses(member, theirs) or toolkit.is_nvidias(name):
+            return
+        severity: Severity = "error"
+        own = member.judgement.majors
+        if not torch.is_extension(member):
+            libraries = filter(toolkit.libraries.fullmatch, stack)
+            provided = {labels.named_major(library, self._knowledge) for library in libraries}
+            if not framework or member.judgement.self_contained or own & provided:
+                return
+            severity = "error" if member.requested else "warning"
+        other = f"{torch.NAME} for" if framework else "the target is"
+        yield Finding(
+            Code.CUDA_MISMATCH,
+            severity,
+            name,
+            f"{member} is built for CUDA {min(own)}, and {other} CUDA {min(theirs)}",
+            f"take a CUDA {min(theirs)} build of {name}, or a CUDA {min(own)} {torch.NAME}",
+        )
+
+    def compiler_findings(self, rule: Rule, member: Member, stack: Stack) -> Iterator[Finding]:
+        if member.judgement.verdict != "missing":
+            yield from compilers.rule_findings(
+                rule, member.name, stack, self._device, self._knowledge
+            )
+
+    # Source builds
+
+    def obstacle(self, recipe: Recipe) -> Objection | None:
+        cause = Builder(recipe, self._device, self._knowledge).obstacle()
+        return (
+            Objection(Code.NO_KERNEL_IMAGE, f"a source build cannot help: {cause}")
+            if cause
+            else None
+        )
+
+    def plan(self, recipe: Recipe, framework: Version | None) -> Build:
+        return Builder(recipe, self._device, self._knowledge, framework).plan()

@@ -1,0 +1,169 @@
+"""Whether the kernels that a scan found load on the device."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from cwlock.binary.facts import Facts, Group, Image, Library
+from cwlock.compat.nvidia import loading
+from cwlock.dotted import Dotted, cuda_in
+from cwlock.findings import Code, Finding, UpgradeDriver, Verdict
+from cwlock.knowledge.base import Knowledge
+from cwlock.knowledge.packages import Traits
+from cwlock.knowledge.versions import within
+from cwlock.target import gpus
+from cwlock.target.gpus import Gpu
+from cwlock.target.model import Nvidia
+
+
+def condemns(library: Library, traits: Traits, device: Nvidia) -> bool:
+    """Whether the first groups of a rule's core library already miss a GPU."""
+    if not (traits.core and traits.core.fullmatch(library.name)):
+        return False
+    wide = [group for group in library.groups if _span(group) > 1]
+    images = {image for group in wide for image in group.images}
+    # Whether a Tegra loads desktop code depends on the toolkit, which is not known yet.
+    return sum(group.containers for group in wide) >= 16 and any(
+        not (gpu.shares_from or any(loading.loads(i, gpu, None, device.hardware) for i in images))
+        for gpu in device.gpus
+    )
+
+
+def other_build(gpu: Gpu) -> str:
+    toolkits = f"CUDA {gpu.last} or older" if gpu.last else "another release or CUDA"
+    return f"take a build that has it, from {toolkits}"
+
+
+def reach(images: tuple[Image, ...], sm: int) -> str:
+    """Where a wheel's code lies, as seen from a GPU that it misses."""
+    sms = sorted({image.sm for image in images})
+    if sm > sms[-1]:
+        return f"ends at sm_{sms[-1]}"
+    if sm < sms[0]:
+        return f"starts at sm_{sms[0]}"
+    return "is for " + ", ".join(map(str, images))
+
+
+def _span(group: Group) -> int:
+    return len({image.sm // 10 for image in group.images if not image.is_ptx})
+
+
+def loaded_libraries(
+    name: str, version: Version, facts: Facts, device: Nvidia, knowledge: Knowledge
+) -> tuple[Library, ...]:
+    """All but profilers, unless the package picks one by the framework's CUDA release."""
+    traits, profiler = knowledge.traits(name), knowledge.toolkit.profiler_files
+    if not traits.library_per_cuda:
+        return tuple(library for library in facts.libraries if not profiler.fullmatch(library.path))
+    by_release = {
+        release: library
+        for library in facts.libraries
+        if (match := traits.library_per_cuda.fullmatch(library.name))
+        and (release := cuda_in("cu" + match[1]))
+    }
+    wanted = device.flavour
+    if (
+        wanted not in by_release
+        and traits.nearest_library
+        and within(version, traits.nearest_library)
+    ):
+        near = sorted(release for release in by_release if release.major == wanted.major)
+        lower = [release for release in near if release < wanted]
+        wanted = lower[-1] if lower else next(iter(near), wanted)
+    return (by_release[wanted],) if wanted in by_release else ()
+
+
+def core_groups(libraries: tuple[Library, ...], traits: Traits) -> list[Group]:
+    holders = [library for library in libraries if library.groups]
+    named = [library for library in holders if traits.core and traits.core.fullmatch(library.name)]
+    own = named or [library for library in holders if not library.is_vendored] or holders
+    groups = [group for library in own for group in library.groups]
+    widest = max(map(_span, groups), default=0)
+    return groups if widest <= 1 else [group for group in groups if _span(group) == widest]
+
+
+class Kernels(NamedTuple):
+    """The kernels of one package, of which the `core` decide. `built_with` made them."""
+
+    name: str
+    device: Nvidia
+    libraries: tuple[Library, ...]
+    core: list[Group]
+    built_with: Dotted | None
+
+    @property
+    def images(self) -> tuple[Image, ...]:
+        """What every core group has; for a wheel of one-GPU groups, what any has."""
+        sets = [set(group.images) for group in self.core]
+        shared = set.intersection(*sets) if _span(self.core[0]) > 1 else set()
+        return tuple(sorted(shared or set().union(*sets)))
+
+    @property
+    def verdict(self) -> Verdict:
+        worst = max(map(self._core_outcome, self.device.gpus), key=loading.BEST_FIRST.index)
+        return worst if worst in ("native", "jit") else "missing"
+
+    def findings(self) -> Iterator[Finding]:
+        outcomes = {gpu: self._core_outcome(gpu) for gpu in self.device.gpus}
+        if by_ptx := [gpu.sm for gpu in outcomes if outcomes[gpu] == "jit"]:
+            text = f"{{it}} reaches {gpus.label(by_ptx)} only through PTX"
+            hint = "it runs, after a slow first start while the driver compiles it"
+            yield Finding.about(self.name, Code.PTX_ONLY, "warning", text, hint)
+        for gpu, core in outcomes.items():
+            if gpu.separate_stack and gpu.is_isolated(self.built_with) and core != "native":
+                text = "{it} is built for Arm servers, whose CUDA libraries differ from those "
+                text += f"of a {gpu.products[0]}"
+                hint = "take it from an index of Jetson builds, or build it on the device"
+                yield Finding.about(self.name, Code.PLATFORM_MISMATCH, "error", text, hint)
+            if core == "missing":
+                text = f"{{it}} has no code for sm_{gpu.sm}: it {reach(self.images, gpu.sm)}"
+                yield Finding.about(
+                    self.name, Code.NO_KERNEL_IMAGE, "error", text, other_build(gpu)
+                )
+            else:
+                yield from self._driver_findings(gpu, core)
+                yield from self._partial_findings(gpu)
+
+    def _outcome(self, group: Group, gpu: Gpu) -> loading.Outcome:
+        return loading.outcome(group, gpu, self.device, self.built_with)
+
+    def _core_outcome(self, gpu: Gpu) -> loading.Outcome:
+        decide = max if _span(self.core[0]) > 1 else min
+        return decide((self._outcome(g, gpu) for g in self.core), key=loading.BEST_FIRST.index)
+
+    def _groups(self, gpu: Gpu, outcome: loading.Outcome) -> list[Group]:
+        own = [library for library in self.libraries if not library.is_vendored]
+        groups = [group for library in own for group in library.groups] or self.core
+        return [group for group in groups if self._outcome(group, gpu) == outcome]
+
+    def _driver_findings(self, gpu: Gpu, core: loading.Outcome) -> Iterator[Finding]:
+        driver, toolkits = self.device.driver, self.device.hardware.toolkits
+        if late := self._groups(gpu, "ptx-too-new"):
+            isa = max(group.ptx_isa or Dotted(0, 0) for group in late)
+            fatal, needed = core == "ptx-too-new", toolkits.driver_for_ptx(isa)
+            yield Finding.about(
+                self.name,
+                Code.PTX_TOO_NEW,
+                "error" if fatal else "warning",
+                f"{'' if fatal else 'some of '}{{its}} kernels reach sm_{gpu.sm} only as "
+                f"PTX {isa}, which driver {driver} cannot compile",
+                UpgradeDriver(needed) if needed else "use the newest driver",
+            )
+        if self._groups(gpu, "zstd-too-new"):
+            yield Finding.about(
+                self.name,
+                Code.DRIVER_TOO_OLD,
+                "error" if core == "zstd-too-new" else "warning",
+                f"{{it}} has kernels compressed with zstd, which driver {driver} cannot unpack",
+                UpgradeDriver(toolkits.zstd_driver),
+            )
+
+    def _partial_findings(self, gpu: Gpu) -> Iterator[Finding]:
+        if lost := [g for g in self._groups(gpu, "missing") if loading.near_misses(g, gpu)]:
+            images = sorted({str(i) for group in lost for i in loading.near_misses(group, gpu)})
+            count = sum(group.containers for group in lost)
+            groups = "1 group" if count == 1 else f"{count} groups"
+            text = f"{{its}} {' and '.join(images)} kernels ({groups}) do not load on sm_{gpu.sm}"
+            hint = "features that use them will fail; a CUDA 13 build may cover this GPU"
+            yield Finding.about(self.name, Code.PARTIAL_KERNELS, "warning", text, hint)

@@ -1,0 +1,154 @@
+"""From a wheel or a source tree to evidence, by the cheapest way that is sure."""
+
+import copy
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from packaging.requirements import Requirement
+
+from cwlock.binary import wheel
+from cwlock.binary.archive import Archive
+from cwlock.binary.facts import Facts
+from cwlock.binary.library import StopTest
+from cwlock.compat.model import Evidence, Inferred, Scanned, Unread
+from cwlock.evidence.catalogue import Catalogue
+from cwlock.index.client import Client
+from cwlock.index.definitions import Index
+from cwlock.index.files import Files
+from cwlock.index.page import File
+from cwlock.knowledge.base import Knowledge
+from cwlock.target.markers import normalise
+
+if TYPE_CHECKING:
+    from cwlock.sources.declared import SourceInfo
+
+NVIDIAS = Inferred("NVIDIA's own wheels go by their release")
+NOT_SCANNED = Unread("--no-scan kept it from being read")
+
+
+class Shortcut(NamedTuple):
+    """What lets a read end once the wheel is known to be unfit. Its evidence may then be partial.
+
+    `release` holds the other files of its release on the same index.
+    """
+
+    is_unfit: Callable[[Scanned], bool]
+    stop: StopTest | None
+    release: Callable[[], Iterable[File]]
+
+
+class Reader:
+    """Gives the evidence about any package's files. `pypi` is PyPI itself, if that is in use.
+
+    With `on_scan`, every scan is read to its end and handed to it.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        catalogue: Catalogue,
+        knowledge: Knowledge,
+        pypi: Index | None,
+        *,
+        scans: bool = True,
+        on_scan: Callable[[File, Scanned], None] | None = None,
+    ) -> None:
+        self.catalogue = catalogue
+        self.files = Files(client, lambda file: not self._is_plain(file))
+        self.scans = scans
+        self._knowledge = knowledge
+        self._pypi = pypi
+        self._on_scan = on_scan
+
+    def without_scans(self) -> "Reader":
+        reader = copy.copy(self)
+        reader.scans = False
+        return reader
+
+    def wheel(
+        self, file: File, requires: Iterable[Requirement] = (), shortcut: Shortcut | None = None
+    ) -> Evidence:
+        name, toolkit = _project(file), self._knowledge.toolkit
+        if toolkit.is_nvidias(name):
+            return NVIDIAS
+        if "-macosx_" in file.filename:
+            return Inferred("a wheel for macOS holds no CUDA code")
+        # A project that is near GPUs may gain GPU code in any release.
+        names = (name, *(requirement.name.lower() for requirement in requires))
+        if self._is_plain(file) and not any(map(toolkit.near_gpus.fullmatch, names)):
+            return Inferred("PyPI's wheels of this project hold no GPU code")
+        return self.scanned(file, shortcut)
+
+    def scanned(self, file: File, shortcut: Shortcut | None = None) -> Evidence:
+        """By the file's own content: from the catalogue, the cache or a scan."""
+        known = self._known(file)
+        if known and not known.facts.partial:
+            return self._noted(file, known)
+        if shortcut:
+            # Rejecting on the same release for another Python is safe; accepting on it is not.
+            for stand_in in (known, self._for_other_python(file, shortcut)):
+                if stand_in and shortcut.is_unfit(stand_in):
+                    return stand_in
+        if file.sha256 and not self.files.holds_native_files(file):
+            return Inferred("its listing shows no native file")
+        if not self.scans:
+            return NOT_SCANNED
+        stop = shortcut.stop if shortcut and not self._on_scan else None
+        with (
+            self.files.reading(file) as blob,
+            self.files.client.activity.scanning(file.filename, blob.size) as advance,
+        ):
+            archive = Archive(blob)
+            facts, sha256 = wheel.scan(archive, stop, advance)
+            if sha256:
+                self.files.confirm(file, archive, sha256)
+        scan = Scanned(facts, sha256 or file.sha256)
+        self.files.client.cache.put("facts", self.files.key(file), (facts.to_json(), scan.sha256))
+        return self._noted(file, scan)
+
+    def glance(self, file: File) -> Unread:
+        """Only the wheel's own record of its build: a few kilobytes of a large file."""
+        known = self.catalogue.facts(file.sha256)
+        built_with = (
+            known.cuda if known else self.files.from_archive("built-with", file, _built_with)
+        )
+        return Unread("only its build record was read", built_with)
+
+    def source(self, name: str, describe: Callable[[], "SourceInfo"]) -> Evidence:
+        """For an sdist, a folder or a checkout."""
+        if name in self._knowledge.recipes or describe().has_cuda:
+            return Unread("it is compiled when it is installed")
+        return Inferred("it holds no CUDA source")
+
+    def _noted(self, file: File, scan: Scanned) -> Scanned:
+        if self._on_scan:
+            self._on_scan(file, scan)
+        return scan
+
+    def _known(self, file: File) -> Scanned | None:
+        if facts := self.catalogue.facts(file.sha256):
+            return Scanned(facts, file.sha256)
+        row = self.files.client.cache.get("facts", self.files.key(file))
+        return Scanned(Facts.from_json(row[0]), row[1]) if row else None
+
+    def _for_other_python(self, file: File, shortcut: Shortcut) -> Scanned | None:
+        sha256 = self.catalogue.for_other_python(file.filename)
+        listed = sha256 and any(other.sha256 == sha256 for other in shortcut.release())
+        facts = self.catalogue.facts(sha256) if listed else None
+        return Scanned(facts) if facts else None
+
+    def _is_plain(self, file: File) -> bool:
+        """The catalogue's `plain` list speaks for PyPI's own files, which their hashes show."""
+        name, index = _project(file), self._pypi
+        if not (index and file.sha256 and name in self.catalogue.plain):
+            return False
+        page = self.files.client.page(f"{index.url}/{name}/", name, index.absent)
+        return page.lists(file.sha256)
+
+
+def _project(file: File) -> str:
+    return normalise(file.filename.partition("-")[0])
+
+
+def _built_with(archive: Archive) -> str:
+    return wheel.build_record(archive).cuda

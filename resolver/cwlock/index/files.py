@@ -1,0 +1,172 @@
+"""Reading files on an index, and remembering what was read."""
+
+import contextlib
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+from cwlock.binary import wheel
+from cwlock.binary.archive import Archive, Blob
+from cwlock.binary.local import FileBlob
+from cwlock.binary.shortcut import quick_metadata
+from cwlock.errors import FetchError, InputError, MalformedError
+from cwlock.index import metadata as metadata_format
+from cwlock.index.client import Client
+from cwlock.index.http import is_framed, read_body
+from cwlock.index.metadata import MAX_METADATA, Metadata
+from cwlock.index.page import File
+from cwlock.index.remote import TAIL, local_path, open_blob
+
+MAX_SDIST = 2 << 30
+_KEPT_DOWNLOADS = 4
+
+
+class Files:
+    """The contents of files, by way of the cache.
+
+    `wants_listing` says of a pure wheel whether `holds_native_files` will be asked, so that one
+    request can serve both.
+    """
+
+    def __init__(self, client: Client, wants_listing: Callable[[File], bool]) -> None:
+        self.client = client
+        self._wants_listing = wants_listing
+        self._downloads: dict[str, Blob] = {}
+
+    def _blob(self, file: File) -> Blob:
+        blob = self._downloads.get(file.url) or open_blob(self.client.http, file.url, file.size)
+        if isinstance(blob, FileBlob):
+            self._downloads[file.url] = blob
+            for url in list(self._downloads)[:-_KEPT_DOWNLOADS]:
+                self._downloads.pop(url, None)
+        return blob
+
+    @contextlib.contextmanager
+    def reading(self, file: File) -> Iterator[Blob]:
+        try:
+            yield self._blob(file)
+        except MalformedError as error:
+            self._forget(file)
+            message = f"{file.filename} cannot be read: {error.message}"
+            if local_path(file.url):
+                raise MalformedError(message, "fetch or build the file again") from error
+            hint = "if the index's copy is damaged, exclude that version with !="
+            raise FetchError(message, hint) from error
+
+    def _forget(self, file: File) -> None:
+        """Whatever was read from parts of a file that proves damaged may be wrong as well."""
+        for what in ("metadata", "native", "built-with"):
+            self.client.cache.drop("files", f"{what} {file.sha256}")
+        self.client.cache.drop("facts", file.sha256)
+
+    def key(self, file: File) -> str:
+        """A file without a hash can be replaced under its name. Its last CRCs show that."""
+        if file.sha256:
+            return file.sha256
+        return self.client.workers.result(("key", file.url), lambda: self._fingerprint(file))
+
+    def _fingerprint(self, file: File) -> str:
+        if path := local_path(file.url):
+            self._blob(file)
+            status = os.stat(path)
+            return f"{file.url} {status.st_size} {status.st_mtime_ns}"
+        if self.client.http.offline and (key := self.client.cache.get("files", file.url)):
+            return str(key)
+        with self.reading(file) as blob:
+            tail = blob.read(max(blob.size - (32 << 10), 0), blob.size)
+        key = f"{file.url} {blob.size} {hashlib.sha256(tail).hexdigest()}"
+        self.client.cache.put("files", file.url, key)
+        return key
+
+    def remembered(self, what: str, file: File, find: Callable[[], Any]) -> Any:
+        def lookup() -> Any:
+            key = f"{what} {self.key(file)}"
+            if (value := self.client.cache.get("files", key)) is None:
+                value = find()
+                self.client.cache.put("files", key, value)
+            return value
+
+        return self.client.workers.result((what, file.url), lookup)
+
+    def metadata(self, file: File) -> Metadata:
+        return Metadata(*self.remembered("metadata", file, lambda: tuple(self._metadata(file))))
+
+    def _metadata(self, file: File) -> Metadata:
+        if file.sidecar and not local_path(file.url):
+            content = self.client.http.retrying(lambda: self._sidecar(file))
+            if content and file.sidecar in ("yes", hashlib.sha256(content).hexdigest()):
+                with contextlib.suppress(MalformedError):
+                    return metadata_format.parse(content)
+        with self.reading(file) as blob:
+            if blob.size <= TAIL or (isinstance(blob, FileBlob) and not local_path(file.url)):
+                # All of it has come already, so its hash costs no request.
+                self._hashed(file, blob.stream())
+            wants_listing = file.is_pure and self._wants_listing(file)
+            if not wants_listing and (quick := quick_metadata(blob, MAX_METADATA)):
+                return metadata_format.parse(quick)
+            archive = Archive(blob)
+            if wants_listing:
+                self.remembered("native", file, lambda: wheel.may_hold_native_code(archive))
+            return metadata_format.from_wheel(archive)
+
+    def _sidecar(self, file: File) -> bytes:
+        url, mark, query = file.url.partition("?")
+        with self.client.http.get(f"{url}.metadata{mark}{query}", {}) as reply:
+            usable = reply.status_code == 200 and (file.sidecar != "yes" or is_framed(reply))
+            return read_body(reply, MAX_METADATA) if usable else b""
+
+    def from_archive(self, what: str, file: File, read: Callable[[Archive], Any]) -> Any:
+        """Something that a few members of a wheel tell."""
+
+        def find() -> Any:
+            with self.reading(file) as blob:
+                return read(Archive(blob))
+
+        return self.remembered(what, file, find)
+
+    def holds_native_files(self, file: File) -> bool:
+        return not file.is_pure or self.from_archive("native", file, wheel.may_hold_native_code)
+
+    def confirm(self, file: File, archive: Archive, sha256: str) -> None:
+        """After a whole read. Metadata came from a part, which may have been another file's."""
+        self._verify(file, sha256)
+        earlier = not file.sidecar and self.client.cache.get("files", f"metadata {file.sha256}")
+        if earlier and Metadata(*earlier) != metadata_format.from_wheel(archive):
+            self._forget(file)
+            raise FetchError(f"{file.filename} changed since its metadata was read", "try again")
+
+    def _verify(self, file: File, sha256: str) -> None:
+        if file.sha256 and sha256 != file.sha256:
+            self._forget(file)
+            kind = InputError if local_path(file.url) else FetchError
+            raise kind(
+                f"{file.filename} has the sha256 hash {sha256}, not the stated {file.sha256}",
+                "the file was changed or damaged on its way; try again, then tell its owner",
+            )
+
+    def _hashed(self, file: File, chunks: Iterator[bytes]) -> str:
+        digest = hashlib.sha256()
+        for chunk in chunks:
+            digest.update(chunk)
+        self._verify(file, digest.hexdigest())
+        return digest.hexdigest()
+
+    def copy(self, file: File, sink: IO[bytes] | None = None) -> str:
+        """Reads the whole file, and returns its hash."""
+
+        def chunks(blob: Blob) -> Iterator[bytes]:
+            with self.client.activity.scanning(file.filename, blob.size) as advance:
+                for chunk in blob.stream():
+                    advance(len(chunk))
+                    if sink:
+                        sink.write(chunk)
+                    yield chunk
+
+        with self.reading(file) as blob:
+            if sink and blob.size > MAX_SDIST:
+                raise MalformedError(f"it is larger than {MAX_SDIST >> 30} GB")
+            return self._hashed(file, chunks(blob))
+
+    def sha256(self, file: File) -> str:
+        return file.sha256 or str(self.remembered("sha256", file, lambda: self.copy(file)))

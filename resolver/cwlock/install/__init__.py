@@ -1,0 +1,1 @@
+"""From a lock to an environment: scripts, the check of source builds, and exports."""

@@ -1,0 +1,52 @@
+"""Checking a source build: a compiler that exits 0 may still have made no kernels."""
+
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from cwlock.auditing.stack import version_of
+from cwlock.compat.judge import Judge, unverified
+from cwlock.compat.model import Member, Unread
+from cwlock.evidence import installed
+from cwlock.findings import Code, Finding, Verdict
+from cwlock.lock.model import Entry
+
+_RETRY = "`cwlock sync --rebuild --verbose` builds it again and shows the compiler's output"
+# A build is made for this machine's glibc, and has no other build to fall back on.
+_BESIDE_THE_POINT = (Code.NO_KERNEL_IMAGE, Code.PTX_ONLY, Code.CPU_ONLY, Code.GLIBC_TOO_OLD)
+_AS_GOOD_AS = {"none": ("none", "unused", "jit", "native"), "jit": ("jit", "native")}
+
+
+class Built(NamedTuple):
+    """An installed build. `images` are the targets that its core kernels hold."""
+
+    name: str
+    version: str
+    verdict: Verdict
+    images: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()
+
+
+def check(entry: Entry, venv: str, judge: Judge) -> Built:
+    """Scans the installed files, and holds them to the verdict that the lock promised."""
+    name, package = entry.name, installed.find(venv).packages.get(entry.name)
+    if package is None:
+        failure = Finding(Code.NO_KERNEL_IMAGE, "error", name, f"{name} is not in {venv}", _RETRY)
+        return Built(name, entry.version, "missing", findings=(failure,))
+    evidence = package.evidence(judge.knowledge)
+    if isinstance(evidence, Unread):
+        failure = unverified(f"the build of {name}", name, evidence, _RETRY)._replace(
+            severity="error"
+        )
+        return Built(name, package.version, "unknown", findings=(failure,))
+    version = version_of(package.version) or Version(entry.version)
+    judgement = judge.judged(Member(name, version, evidence)).judgement
+    images = tuple(map(str, judgement.images))
+    findings = [finding for finding in judgement.findings if finding.code not in _BESIDE_THE_POINT]
+    if entry.build and judgement.verdict not in _AS_GOOD_AS.get(entry.verdict, ("native",)):
+        holds = f"only {', '.join(images)}" if images else "no GPU code at all"
+        sms = ", ".join(f"sm_{sm}" for sm in judge.target.to_json()["sm"])
+        message = f"the build of {name} has no machine code for {sms}: it holds {holds}"
+        hint = f"its build may have ignored {', '.join(entry.build.env)}; {_RETRY}"
+        findings.append(Finding(Code.NO_KERNEL_IMAGE, "error", name, message, hint))
+    return Built(name, package.version, judgement.verdict, images, tuple(findings))

@@ -1,0 +1,94 @@
+"""The hosts of a lock that need a login, and how uv is to be given each."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from cwlock import logins
+from cwlock.inputs import ambient, requirement
+from cwlock.inputs.model import Inputs
+from cwlock.lock.model import Lock
+
+
+class Login(NamedTuple):
+    """An index or URL as the user wrote it, under the `name` that uv's variables give it."""
+
+    name: str
+    written: logins.Url
+
+    @property
+    def variables(self) -> tuple[str, str]:
+        return logins.variables(self.name)
+
+    @property
+    def sources(self) -> tuple[str, str]:
+        """The user and password as far as a script may hold them: as text, or as `${NAME}`."""
+        user, password = self.written.login
+        return (user, password) if re.fullmatch(logins.VARIABLE, password or user) else ("", "")
+
+    @property
+    def needs(self) -> list[str]:
+        """The variables that must be set for a script to log in."""
+        named = re.findall(logins.VARIABLE, " ".join(self.sources))
+        return named or list(self.variables if self.written.userinfo else ())
+
+    @property
+    def uv_index(self) -> str:
+        """For UV_INDEX: uv gives an index's login to every file on that host. Empty for git."""
+        if self.written.scheme.startswith("git"):
+            return ""
+        place = re.sub(r"[{$?#\s].*|[^/]*\.(whl|gz|zip|html)\b.*", "", self.written.public)
+        return f"{self.name}={place}"
+
+    @property
+    def origin(self) -> str:
+        return f"{self.written.scheme.removeprefix('git+')}://{self.written.host}"
+
+
+def logins_for(lock: Lock, inputs: Inputs | None, environ: Mapping[str, str]) -> list[Login]:
+    """One for each host that both the lock and the user name. Those with a login come first."""
+    hosts = {url.host for entry in lock.entries if (url := logins.split(entry.artifact.url))}
+    found: dict[str, Login] = {}
+    for name, text in _addresses(lock, inputs, environ):
+        # A variable may hold the whole address, or its host.
+        url = logins.split(text)
+        if not url or "${" in url.host:
+            url = logins.split(_filled(text, environ))
+        if url and url.host in hosts and "http" in url.scheme:
+            login = Login(logins.name_for(name or url.host), url)
+            if url.host not in found or (url.userinfo and not found[url.host].written.userinfo):
+                found[url.host] = login
+    return list(found.values())
+
+
+def variables_for(wanted: Iterable[Login], environ: Mapping[str, str]) -> dict[str, str]:
+    """The logins themselves, for the environment of the script."""
+    values: dict[str, str] = {}
+    for login in wanted:
+        written = login.written
+        url = logins.split(
+            _filled(f"{written.scheme}://{written.userinfo}@{written.rest}", environ)
+        )
+        if url and url.userinfo and not any(map(environ.get, login.variables)):
+            values.update(zip(login.variables, url.login, strict=True))
+    return values
+
+
+def _filled(url: str, environ: Mapping[str, str]) -> str:
+    try:
+        return logins.filled(url, environ)
+    except KeyError:
+        return ""
+
+
+def _addresses(
+    lock: Lock, inputs: Inputs | None, environ: Mapping[str, str]
+) -> Iterator[tuple[str, str]]:
+    if inputs:
+        yield from ((name, row.url) for name, row in inputs.definitions.items())
+        yield from ((index.name, index.url) for index in inputs.indexes)
+        for line in (*inputs.requirements, *inputs.constraints, *inputs.overrides):
+            yield "", requirement.split(line.text).url
+    mirrors = (value for name, value in environ.items() if re.fullmatch(r"CWLOCK_\w+_URL", name))
+    own = [(index.name, index.url) for index in ambient.index_settings(lock.root, environ)]
+    yield from ((name, url) for name, url in (*own, *(("", url) for url in mirrors)) if "@" in url)

@@ -1,0 +1,119 @@
+"""What installing a lock takes, whichever shell or file format will say it."""
+
+import hashlib
+import json
+import re
+from typing import NamedTuple
+
+from cwlock.compat import torch
+from cwlock.dotted import Dotted
+from cwlock.errors import InputError
+from cwlock.lock.model import BuildPlan, Entry, Lock
+from cwlock.target.model import Nvidia, Target
+
+_NAME = r"[a-z0-9]([a-z0-9._-]*[a-z0-9])?"
+_VERSION = r"[0-9][A-Za-z0-9.!+_-]*"
+_VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
+
+
+class Build(NamedTuple):
+    """A source build. `key` stands for all that shapes the result, but the machine's toolkit."""
+
+    entry: Entry
+    key: str
+    plan: BuildPlan
+
+    @property
+    def settings(self) -> list[str]:
+        return [f"{variable}={value}" for variable, value in self.plan.env.items()]
+
+
+class Steps(NamedTuple):
+    """The steps of an install. `hashed` is false when git or a folder leaves uv without a hash."""
+
+    target: Target
+    hashed: bool
+    builds: list[Build]
+    reminders: list[str]
+
+    @property
+    def sms(self) -> list[int]:
+        return sorted({sm for build in self.builds for sm in build.plan.sms})
+
+    @property
+    def keys(self) -> list[str]:
+        return [f"{build.entry.name}={build.key}" for build in self.builds]
+
+    @property
+    def toolkit(self) -> Dotted:
+        assert isinstance(self.target.device, Nvidia), "only a build for a GPU needs one"
+        return self.target.device.flavour
+
+    @property
+    def toolkit_hint(self) -> str:
+        release = self.toolkit
+        return (
+            f"install NVIDIA's CUDA {release} toolkit and point CUDA_HOME at it, or take it from "
+            "conda-forge: conda create -p DIR -c conda-forge cuda-nvcc-tools cuda-nvcc-impl "
+            f"cuda-cudart-dev cuda-version={release}, then set CUDA_HOME to DIR"
+        )
+
+
+def steps_for(lock: Lock) -> Steps:
+    """Checks whatever cannot be made harmless by quoting: names that become options or paths."""
+    try:
+        for entry in lock.entries:
+            _require(_NAME, entry.name, "package name")
+            _require(_VERSION, entry.version, "version")
+            _require(r"([0-9a-f]{64})?", entry.artifact.sha256, "sha256")
+        for setting in lock.environment:
+            _require(_VARIABLE, setting.variable, "variable name")
+        if not isinstance(lock.target.device, Nvidia) and any(
+            e.build and e.build.sms for e in lock.entries
+        ):
+            raise ValueError("a build for a GPU")
+        return Steps(
+            lock.target,
+            all(entry.artifact.sha256 for entry in lock.entries if not entry.build),
+            [_build(entry, lock) for entry in _in_build_order(lock.entries)],
+            [f"Before you run it, {setting}" for setting in lock.environment],
+        )
+    except ValueError as error:
+        raise InputError(
+            f"{lock.path} cannot be installed: it misstates {error}",
+            "restore it from git, or replace it with `cwlock resolve --force`",
+        ) from error
+
+
+def _require(pattern: str, text: str, kind: str) -> str:
+    if not re.fullmatch(pattern, text):
+        raise ValueError(f"a {kind} ({text!r})")
+    return text
+
+
+def _build(entry: Entry, lock: Lock) -> Build:
+    plan, artifact = entry.build, entry.artifact
+    assert plan is not None
+    for variable in (*plan.env, plan.jobs):
+        _require(_VARIABLE, variable, "variable name")
+    shaping = [
+        artifact.sha256 or [artifact.url, artifact.commit, artifact.path, artifact.editable],
+        artifact.subdirectory or None,
+        [e.artifact.sha256 or e.version for e in lock.entries if e.name == torch.NAME],
+        lock.target.host.python[:2],
+        lock.target.host.platform.name,
+        plan.arch,
+        plan.env,
+    ]
+    key = hashlib.sha256(json.dumps(shaping, sort_keys=True).encode()).hexdigest()[:16]
+    return Build(entry, key, plan)
+
+
+def _in_build_order(entries: tuple[Entry, ...]) -> list[Entry]:
+    """A build comes after those that it needs; otherwise by name."""
+    waiting = {entry.name: entry for entry in entries if entry.build}
+    ordered = []
+    while waiting:
+        name = min(waiting, key=lambda n: (any(need in waiting for need in waiting[n].needs), n))
+        ordered.append(waiting.pop(name))
+    return ordered

@@ -1,0 +1,82 @@
+case $(uname) in Darwin) caches=$HOME/Library/Caches ;; *) caches=$HOME/.cache ;; esac
+builds=${CWLOCK_CACHE_DIR:-${XDG_CACHE_HOME:-$caches}/cwlock}/builds
+
+# is_built NAME=KEY...: these very builds are installed.
+is_built() {
+    [ -z "${CWLOCK_REBUILD:-}" ] && [ -x "$python" ] && missing=$(inventory unbuilt "$@") &&
+        [ -z "$missing" ]
+}
+
+# check_nvcc MAJOR HINT SM...
+check_nvcc() {
+    major=$1 hint=$2
+    shift 2
+    if [ -n "${CUDA_HOME:-}" ]; then
+        nvcc=${CUDA_HOME%/targets/*}/bin/nvcc
+        [ -x "$nvcc" ] || die "CUDA_HOME is $CUDA_HOME, which has no bin/nvcc" "$hint"
+    else
+        nvcc=$(command -v nvcc) || die 'the source builds need nvcc, which is not on PATH' "$hint"
+    fi
+    release=$("$nvcc" --version | sed -n 's/.*release [0-9.]*, V\([0-9.]*\).*/\1/p')
+    [ "${release%%.*}" = "$major" ] ||
+        die "$nvcc is CUDA ${release:-of unknown release}, and this lock needs CUDA $major" "$hint"
+    for sm; do
+        "$nvcc" --list-gpu-code | grep -qx "sm_$sm" ||
+            die "$nvcc is CUDA $release, which cannot compile for sm_$sm" "$hint"
+    done
+}
+
+use_toolkit() {
+    # The nvcc on PATH may be a wrapper or a link; the program itself knows where it lies.
+    real=$(readlink -f "$nvcc")
+    here=$("$real" --dryrun -c probe.cu 2>&1 | sed -n 's/^#\$ _HERE_=//p')
+    root=$(cd "${here:-${real%/*}}/.." && pwd)
+    CUDA_HOME=$root CUDACXX=$root/bin/nvcc PATH=$venv/bin:$root/bin:$PATH
+    includes=
+    # conda keeps the toolkit's headers and libraries apart, under targets/.
+    for folder in "$root"/targets/*; do
+        [ -x "$folder/bin/nvcc" ] || continue
+        CUDA_HOME=$folder PATH=$PATH:$root/nvvm/bin
+        includes=:$folder/include:$folder/include/cccl
+        export LIBRARY_PATH="$folder/lib:$folder/lib/stubs${LIBRARY_PATH:+:$LIBRARY_PATH}"
+    done
+    # torch's headers include cuBLAS's and others', which a small toolkit lacks and the wheels have.
+    for folder in "$venv"/lib/python*/site-packages/nvidia/*/include; do
+        case $folder in */cuda_runtime/include | */cuda_nvcc/include) continue ;; esac
+        if [ -d "$folder" ]; then includes=$includes:$folder; fi
+    done
+    includes=${CPATH:-}$includes
+    export CUDA_HOME CUDACXX PATH CPATH="${includes#:}"
+}
+
+# count_jobs GB: as many jobs of that size as fit in free memory, and at most one per core.
+count_jobs() {
+    if [ -r /proc/meminfo ]; then
+        kb=$(sed -n 's/^MemAvailable: *\([0-9]*\).*/\1/p' /proc/meminfo) cores=$(nproc)
+    else
+        # macOS does not say what is free, so half of its memory is taken.
+        kb=$(($(sysctl -n hw.memsize) / 2048)) cores=$(sysctl -n hw.ncpu)
+    fi
+    for file in /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes; do
+        limit=$(grep -sx '[0-9][0-9]*' "$file") || continue
+        if [ $((limit / 1024)) -lt "$kb" ]; then kb=$((limit / 1024)); fi
+    done
+    fit=$((kb / 1048576 / $1))
+    echo $((fit < 1 ? 1 : fit < cores ? fit : cores))
+}
+
+# build NAME KEY JOBS_VARIABLE JOB_GB HASH_OPTION VARIABLE=VALUE...
+# uv's cache ignores torch, the toolkit and the GPU, so each combination gets a cache of its own.
+build() {
+    name=$1 cache=$builds/$1-$2-$release hashes=$5
+    limit=$3=$(printenv "$3" || count_jobs "$4")
+    shift 5
+    say "Building $name (toolkit: $release) with $* $limit"
+    if [ -n "${CWLOCK_REBUILD:-}" ]; then rm -rf -- "$cache"; fi
+    "$uv" pip uninstall --quiet --python "$python" "$name" || exit 1
+    (
+        export "$limit" "$@" PATH="$venv/bin:$PATH"
+        exec "$uv" pip install -r "$effective" --python "$python" --group "build-$name" "$hashes" \
+            --no-build-isolation-package "$name" --cache-dir "$cache"
+    ) || exit 1
+}

@@ -1,0 +1,78 @@
+"""All that is known about packages, in one place."""
+
+from collections.abc import Collection
+
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from cwlock import data
+from cwlock.errors import InputError
+from cwlock.knowledge.packages import Compiler, Framework, Maker, ToolkitNames, Traits, read_clash
+from cwlock.knowledge.recipes import Recipes
+from cwlock.knowledge.rules import Rule, read_rules
+from cwlock.knowledge.versions import within
+from cwlock.table import Table
+from cwlock.target.hardware import SHIPPED, Hardware
+from cwlock.target.model import Target
+
+_NO_TRAITS = Traits()
+
+
+class Knowledge:
+    """The shipped rows and those of a project's settings, `own`, less the rules that are `off`."""
+
+    def __init__(
+        self, own: Table | None = None, hardware: Hardware = SHIPPED, off: Collection[str] = ()
+    ) -> None:
+        shipped, own = data.table("rules"), own or Table({}, "")
+
+        def rows(key: str) -> list[Table]:
+            return shipped.tables(key) + own.tables(key)
+
+        self.hardware = hardware
+        self.toolkit = ToolkitNames.read(shipped.table("toolkit"), own.table("toolkit"))
+        self.framework = Framework.read(shipped.table("framework"), own.table("framework"))
+        self.compilers = [compiler for row in rows("compiler") for compiler in Compiler.read(row)]
+        self.clashes = [read_clash(row) for row in rows("clash")]
+        self.makers = [Maker.read(row) for row in rows("maker")]
+        self.recipes = Recipes(data.table("recipes"), own, hardware)
+        self.recipes.check()
+        self._traits: dict[str, Traits] = {}
+        for table in (shipped.table("package"), own.table("package")):
+            for key in table:
+                lower = shipped.table("package").table(name := canonicalize_name(key))
+                self._traits[name] = Traits.read(table.table(key).over(lower))
+        rules = [rule for row in rows("rule") for rule in read_rules(row, hardware)]
+        known = sorted({rule.id for rule in rules})
+        if unknown := sorted(set(off) - set(known)):
+            raise InputError(
+                f"there is no rule {unknown[0]!r}", f"the rules are {', '.join(known)}"
+            )
+        self.codes = {rule.code for rule in rules}
+        self.rules = [rule for rule in rules if rule.id not in off]
+
+    def traits(self, name: str) -> Traits:
+        return self._traits.get(name, _NO_TRAITS)
+
+    def is_special(self, name: str) -> bool:
+        """Whether the package has traits or a recipe, and so is likely to hold GPU code."""
+        return name in self._traits or name in self.recipes
+
+    def brings_compiler(self, name: str) -> bool:
+        return any(compiler.package == name for compiler in self.compilers)
+
+
+class Rules:
+    """The rules in force for one target."""
+
+    def __init__(self, knowledge: Knowledge, target: Target) -> None:
+        self._rules = [rule for rule in knowledge.rules if rule.concerns(target)]
+        self._by_name: dict[str, list[Rule]] = {}
+
+    def about(self, name: str) -> list[Rule]:
+        if name not in self._by_name:
+            self._by_name[name] = [rule for rule in self._rules if rule.package.fullmatch(name)]
+        return self._by_name[name]
+
+    def applying_to(self, name: str, version: Version) -> list[Rule]:
+        return [rule for rule in self.about(name) if within(version, rule.versions)]

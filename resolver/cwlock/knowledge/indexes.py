@@ -1,0 +1,61 @@
+"""The rows that define indexes. docs/indexes.md describes their fields."""
+
+import functools
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from cwlock import data
+from cwlock.table import Table
+
+
+class IndexRow(NamedTuple):
+    """A row of indexes.toml, or of a project's `index` table. `written` is the row as it stands."""
+
+    url: str
+    url_variable: str
+    default: bool
+    like: str
+    pages: tuple[str, ...]
+    projects: tuple[str, ...]
+    flavourless: tuple[str, ...]
+    explicit: bool
+    beside_pypi: bool
+    nightly: bool
+    absent: tuple[int, ...]
+    release_page: str
+    variants: Mapping[str, str]
+    versions: str
+    commit_url: str
+    written: Mapping[str, Any]
+
+    @classmethod
+    def read(cls, written: Table) -> "IndexRow":
+        written.allow([*(field.replace("_", "-") for field in cls._fields[:-1]), "source"])
+        row = written
+        if "like" in row:
+            shipped = data.table("indexes").table("index")
+            row = row.over(shipped.table(row.choice("like", shipped.data)))
+        return cls(
+            url=row.required("url"),
+            url_variable=row.text("url-variable"),
+            default=row.flag("default"),
+            like=row.text("like"),
+            pages=row.texts("pages") or (() if "release-page" in row else ("{project}/",)),
+            projects=row.texts("projects"),
+            flavourless=row.texts("flavourless"),
+            explicit=row.flag("explicit"),
+            beside_pypi=row.flag("beside-pypi"),
+            nightly=row.flag("nightly"),
+            absent=row.numbers("absent", "[403, 404]") if "absent" in row else (404, 410),
+            release_page=row.text("release-page"),
+            variants=row.mapping("variants"),
+            versions=row.text("versions"),
+            commit_url=row.text("commit-url"),
+            written=written.data,
+        )
+
+
+@functools.cache
+def built_in() -> dict[str, IndexRow]:
+    table = data.table("indexes").table("index")
+    return {name: IndexRow.read(table.table(name)) for name in table}

@@ -1,0 +1,126 @@
+"""Recipes: how a project's kernels are built from source."""
+
+from typing import NamedTuple
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from cwlock.dotted import Dotted
+from cwlock.knowledge.versions import OWN_SOURCE, version_range
+from cwlock.table import Table
+from cwlock.target.hardware import Hardware
+from cwlock.target.markers import parse
+
+
+class Syntax(NamedTuple):
+    """How a build spells an architecture, as machine code and as PTX."""
+
+    name: str
+    code: str
+    ptx: str
+
+
+class Recipe(NamedTuple):
+    """A row of recipes.toml, which describes the fields. With no `syntax`, no nvcc is run."""
+
+    automatic: bool
+    source_only: bool
+    without_gpu: bool
+    requires: tuple[str, ...]
+    why_bounds: str
+    git: str
+    broken: str
+    syntax: Syntax | None
+    offers: tuple[int, ...]
+    toolkit_from: tuple[tuple[int, Dotted], ...]
+    toolkit_below: Dotted | None
+    exact_from: int | None
+    lowest: int
+    feature: str
+    ptx: int | None
+    kernels: bool
+    env: tuple[tuple[str, str], ...]
+    jobs: str
+    job_gb: int
+    source: str
+
+    def without_cuda(self) -> "Recipe":
+        return self._replace(syntax=None, env=(), kernels=False)
+
+
+class Recipes:
+    """The recipes by package. A project's recipe replaces the shipped one of the same name."""
+
+    def __init__(self, shipped: Table, own: Table, hardware: Hardware) -> None:
+        self._hardware = hardware
+        self._syntaxes = own.table("syntax").over(shipped.table("syntax"))
+        self._general = own.table("general").over(shipped.table("general"))
+        tables = (shipped.table("recipe"), own.table("recipe"))
+        self._rows = {
+            parse(n).name.lower().replace("_", "-"): t.table(n) for t in tables for n in t
+        }
+        self._found: dict[tuple[str, Version], Recipe | None] = {}
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._rows
+
+    def check(self) -> None:
+        for row in (*self._rows.values(), *map(self._general.table, self._general)):
+            for release in (row, *row.tables("release")):
+                self._read(_overlaid(release, row))
+
+    def find(self, name: str, version: Version) -> Recipe | None:
+        if name in self._rows and (name, version) not in self._found:
+            row = self._rows[name]
+            for release in filter(lambda each: _admits(each, version), row.tables("release")):
+                row = _overlaid(release, row)
+            admitted = _admits(self._rows[name], version)
+            self._found[name, version] = self._read(row) if admitted else None
+        return self._found.get((name, version))
+
+    def general(self, *, is_extension: bool, has_cuda: bool) -> Recipe:
+        """The recipe for a project that has none of its own."""
+        recipe = self._read(self._general.table("extension" if is_extension else "cmake"))
+        return recipe if has_cuda else recipe.without_cuda()
+
+    def _read(self, row: Table) -> Recipe:
+        row.allow([*(field.replace("_", "-") for field in Recipe._fields), "versions", "release"])
+        row.parsed("versions", version_range)
+        for text in row.texts("requires"):
+            row.converted("requires", parse, text)
+        forms = self._syntaxes.table(syntax := row.choice("syntax", self._syntaxes.data))
+        floors, hardware = row.table("toolkit-from"), self._hardware
+        return Recipe(
+            automatic=row.flag("automatic"),
+            source_only=row.flag("source-only"),
+            without_gpu=row.flag("without-gpu"),
+            requires=row.texts("requires"),
+            why_bounds=row.text("why-bounds"),
+            git=row.text("git"),
+            broken=row.text("broken"),
+            syntax=Syntax(syntax, forms.required("code"), forms.text("ptx") or forms.text("code")),
+            offers=tuple(hardware.gpu(sm).sm for sm in row.numbers("offers")),
+            toolkit_from=tuple(
+                (floors.converted(sm, int, sm), floors.converted(sm, Dotted.parse, floors.text(sm)))
+                for sm in floors
+            ),
+            toolkit_below=row.parsed("toolkit-below", Dotted.parse),
+            exact_from=row.number("exact-from"),
+            lowest=row.number("lowest") or 0,
+            feature=row.choice("feature", hardware.features) if "feature" in row else "",
+            ptx=row.number("ptx"),
+            kernels="kernels" not in row or row.flag("kernels"),
+            env=tuple(row.mapping("env").items()),
+            jobs=row.text("jobs") or "MAX_JOBS",
+            job_gb=row.number("job-gb") or 4,
+            source=row.text("source") or OWN_SOURCE,
+        )
+
+
+def _admits(row: Table, version: Version) -> bool:
+    return (row.parsed("versions", version_range) or SpecifierSet()).contains(version, True)
+
+
+def _overlaid(release: Table, row: Table) -> Table:
+    env = row.mapping("env") | release.mapping("env")
+    return Table(row.data | release.data | {"env": env}, release.file, release.path)

@@ -1,0 +1,98 @@
+"""Rules: what a package's files and metadata cannot show."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from cwlock.findings import SEVERITIES, Code, Severity
+from cwlock.knowledge.versions import OWN_SOURCE, version_range
+from cwlock.table import Table
+from cwlock.target import gpus
+from cwlock.target.hardware import Hardware
+from cwlock.target.host import Platform, parse_platform
+from cwlock.target.markers import parse
+from cwlock.target.model import Nvidia, Target
+
+
+class Rule(NamedTuple):
+    """A [[rule]] row. With no `forbid`, `constrains` or `overrides`, it only gives a finding."""
+
+    id: str
+    package: re.Pattern[str]
+    versions: SpecifierSet | None
+    sms: frozenset[int]
+    lacks: str
+    platforms: tuple[Platform, ...]
+    devices: tuple[str, ...]
+    without: re.Pattern[str] | None
+    forbid: bool
+    constrains: Requirement | None
+    overrides: Requirement | None
+    compiles_with: str
+    compiles_as: tuple[tuple[int, int], ...]
+    code: Code
+    severity: Severity
+    reason: str
+    hint: str
+    source: str
+
+    @property
+    def steers(self) -> bool:
+        return bool(self.forbid or self.constrains or self.overrides)
+
+    def concerns(self, target: Target) -> bool:
+        present = target.device.gpus if isinstance(target.device, Nvidia) else []
+        return (
+            (not self.sms or any(gpu.sm in self.sms for gpu in present))
+            and (not self.lacks or any(self.lacks not in gpu.features for gpu in present))
+            and (not self.platforms or target.host.platform in self.platforms)
+            and (not self.devices or target.device.kind in self.devices)
+        )
+
+
+def read_rules(row: Table, hardware: Hardware) -> Iterator[Rule]:
+    """A row whose `constrains` is a table gives a rule for each range in it."""
+    row.allow([field.replace("_", "-") for field in Rule._fields])
+    package, compiles_as = row.required("package"), row.table("compiles-as")
+    if re.fullmatch(r"[\w.-]+", package):
+        package = canonicalize_name(package)
+    Table(dict.fromkeys(row.words("devices")), row.where("devices")).allow(("nvidia", "none"))
+    is_table = isinstance(row.data.get("constrains"), dict)
+    rule = Rule(
+        id=row.required("id"),
+        package=row.converted("package", re.compile, package),
+        versions=row.parsed("versions", version_range),
+        sms=frozenset(
+            sm for w in row.words("sms") for sm in row.converted("sms", gpus.parse_sms, w)
+        ),
+        lacks=row.choice("lacks", hardware.features) if "lacks" in row else "",
+        platforms=tuple(
+            row.converted("platforms", parse_platform, w) for w in row.words("platforms")
+        ),
+        devices=row.words("devices"),
+        without=row.parsed("without", re.compile),
+        forbid=row.flag("forbid"),
+        constrains=None if is_table else row.parsed("constrains", parse),
+        overrides=row.parsed("overrides", parse),
+        compiles_with=row.text("compiles-with")
+        and row.choice("compiles-with", ("nvrtc", "toolkit")),
+        compiles_as=tuple(
+            (compiles_as.converted(sm, int, sm), hardware.gpu(compiles_as.number(sm) or 0).sm)
+            for sm in compiles_as
+        ),
+        code=Code(row.text("code") or Code.RULE_APPLIED),
+        severity=row.choice("severity", SEVERITIES, "error"),
+        reason=row.required("reason"),
+        hint=row.text("hint"),
+        source=row.text("source") or OWN_SOURCE,
+    )
+    if not is_table:
+        yield rule
+        return
+    for versions in (ranges := row.table("constrains")):
+        allowed = ranges.converted(versions, version_range, versions)
+        yield rule._replace(versions=allowed, constrains=ranges.parsed(versions, parse))

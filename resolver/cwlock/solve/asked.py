@@ -1,0 +1,113 @@
+"""The user's inputs, parsed and narrowed to one target."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+from packaging.requirements import Requirement
+
+from cwlock.errors import InputError, quoted
+from cwlock.findings import Code
+from cwlock.inputs.model import Line
+from cwlock.lock.model import Entry
+from cwlock.solve.request import Request
+from cwlock.sources.direct import Direct, url_of
+from cwlock.target.markers import Environment, normalise, parse, pins_exactly
+
+if TYPE_CHECKING:
+    from cwlock.solve.causes import Rejection
+
+
+class AskedFor(NamedTuple):
+    """A requirement of the user's, and where it was written."""
+
+    name: str
+    requirement: Requirement
+    origin: str
+
+
+class Asked:
+    """All that the user asked for on one target. `pins` are the locked entries that should stay."""
+
+    def __init__(self, request: Request, environment: Environment) -> None:
+        inputs, locator = request.inputs, request.locator()
+        self._root = request.root
+        self._environment = environment
+        self.locator = locator
+        self.pins: Mapping[str, Entry] = locator.pins
+        options = inputs.options
+        self.cutoff = request.cutoff
+        self.build = set(map(normalise, options.build))
+        self.no_build = set(map(normalise, options.no_build))
+        nightly = (re.split("[=@]", text, maxsplit=1) for text in options.nightly)
+        self.nightly = {normalise(name): "".join(commit) for name, *commit in nightly}
+        self.declared = inputs.metadata
+        self.accepts = inputs.reason_to_accept
+        self.bindings = {normalise(name): index for name, index in inputs.bindings.items()}
+        self.direct: dict[str, Direct] = {}
+        self.hashes: dict[str, set[str]] = defaultdict(set)
+        self.exact: set[str] = set()
+
+        self.overrides = _by_name(self._read(inputs.overrides))
+        self.constraints = _by_name(self._read(inputs.constraints))
+        self.requirements = self._read(inputs.requirements)
+        self.bindings = {
+            k: v for k, v in self.bindings.items() if v not in request.plan.switched_off
+        }
+        self.extras = {
+            (w.name, normalise(e)) for w in self.requirements for e in w.requirement.extras
+        }
+
+    @property
+    def requested(self) -> list[str]:
+        return sorted({want.name for want in self.requirements})
+
+    def first_unaccepted(self, rejections: Iterable["Rejection"]) -> "Rejection | None":
+        """The first that the project has not accepted."""
+        return next((r for r in rejections if not self.waives(r.code, r.candidate.name)), None)
+
+    def waives(self, code: str, name: str) -> bool:
+        """Accepting the note that a rule applied does not switch the rule off."""
+        return code != Code.RULE_APPLIED and bool(self.accepts(code, name))
+
+    def _read(self, lines: Iterable[Line]) -> list[AskedFor]:
+        asked: list[AskedFor] = []
+        for line in lines:
+            try:
+                if want := self._want(line):
+                    asked.append(want)
+            except ValueError as error:
+                cause = str(error).partition("\n")[0]
+                raise InputError(
+                    f"{line.origin}: cannot read {quoted(line.text)}: {cause}",
+                    "write a requirement as in `torch>=2.8` or `name @ URL`",
+                ) from error
+        return sorted(asked, key=lambda want: (want.name, str(want.requirement)))
+
+    def _want(self, line: Line) -> AskedFor | None:
+        found = self._environment.applying([line.text if line.name else f"unnamed{line.text}"])
+        if not found:
+            return None
+        requirement, name = found[0], line.name
+        if url := url_of(line.path, self._root) if line.path else requirement.url:
+            direct = self.locator.locate(name, url, line.origin, line.editable)
+            name = direct.name
+            if self.direct.setdefault(name, direct) != direct:
+                raise InputError(f"{line.origin}: {name} has two sources", "keep one of them")
+            extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
+            requirement = parse(name + extras)
+        if line.index:
+            self.bindings[name] = line.index
+        if line.hashes:
+            self.hashes[name].update(digest.removeprefix("sha256:") for digest in line.hashes)
+        if pins_exactly(requirement):
+            self.exact.add(name)
+        return AskedFor(name, requirement, line.origin)
+
+
+def _by_name(asked: list[AskedFor]) -> dict[str, list[AskedFor]]:
+    grouped: dict[str, list[AskedFor]] = {}
+    for want in asked:
+        grouped.setdefault(want.name, []).append(want)
+    return grouped

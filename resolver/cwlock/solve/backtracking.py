@@ -1,0 +1,158 @@
+"""resolvelib as a solver. It learns nothing from conflicts, so its "impossible" proves nothing."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import resolvelib
+
+from cwlock.solve.search import ABSENT, Domains, Edge, GaveUp, Graph, Impossible
+
+MAX_ROUNDS = 200_000
+_NOT_INSTALLED = -1
+
+
+class _Pick(NamedTuple):
+    """A candidate by its place in its node's list. An extra's node takes its package's places."""
+
+    node: str
+    place: int
+
+
+class _Found(Exception):
+    """Carries the picks past resolvelib's last step, which recurses for ever on some cycles."""
+
+
+class Search(
+    resolvelib.AbstractProvider[Edge, _Pick, str], resolvelib.BaseReporter[Edge, _Pick, str]
+):
+    """One run of resolvelib, to which this is both the provider and the reporter."""
+
+    def __init__(self, graph: Graph, order: Sequence[str], prefer: Domains) -> None:
+        self._graph = graph
+        self._rank = {node: number for number, node in enumerate(order)}
+        self._prefer = prefer
+        self._wishes: dict[str, list[int]] = {}
+        for node, allowed in prefer:
+            self._wishes.setdefault(node, []).append(allowed)
+        # For explanations: the edges into each node with the node they leave, and where it failed.
+        self._incoming: dict[str, dict[Edge, str | None]] = {}
+        self._troubled: dict[str, None] = {}
+        self._picks: dict[str, _Pick] = {}
+
+    def run(self, roots: Iterable[Edge]) -> dict[str, int]:
+        """resolvelib only orders candidates, so all preferences are first tried as demands."""
+        roots = list(roots)
+        if self._prefer:
+            with contextlib.suppress(Impossible):
+                return self._run([*roots, *(Edge(*domain, None) for domain in self._prefer)])
+        return self._run(roots)
+
+    def _run(self, roots: list[Edge]) -> dict[str, int]:
+        self._incoming, self._troubled = {}, {}
+        try:
+            resolvelib.Resolver(self, self).resolve(roots, max_rounds=MAX_ROUNDS)
+        except resolvelib.ResolutionImpossible as failure:
+            self.resolving_conflicts(failure.causes)
+            raise Impossible(self._causes(), proven=False) from None
+        except (resolvelib.ResolutionTooDeep, resolvelib.InconsistentCandidate) as failure:
+            raise GaveUp(f"resolvelib stopped with {type(failure).__name__}") from None
+        except _Found:
+            pass
+        return self._needed(roots)
+
+    def _needed(self, roots: list[Edge]) -> dict[str, int]:
+        """resolvelib keeps picks that nothing needs any more, and on a cycle wrong ones too."""
+        needed: dict[str, _Pick] = {}
+        pending, bounds = list(roots), []
+        while pending:
+            edge = pending.pop()
+            pick = self._picks.get(edge.node)
+            if edge.allowed & ABSENT:
+                bounds.append(edge)
+            elif pick is None or not self.is_satisfied_by(edge, pick):
+                raise GaveUp("resolvelib's answer breaks a requirement")
+            elif edge.node not in needed:
+                needed[edge.node] = pick
+                pending += self.get_dependencies(pick)
+        if not all(self.is_satisfied_by(e, needed[e.node]) for e in bounds if e.node in needed):
+            raise GaveUp("resolvelib's answer breaks a constraint")
+        return {node: pick.place for node, pick in needed.items() if "[" not in node}
+
+    def _causes(self) -> list[object]:
+        """Those of every edge on a way from the roots to a conflict."""
+        nodes, causes = list(self._troubled), []
+        for node in nodes:
+            for edge, parent in self._incoming.get(node, {}).items():
+                causes.append(edge.cause)
+                nodes += [] if parent is None or parent in nodes else [parent]
+        return [cause for cause in dict.fromkeys(causes) if cause is not None]
+
+    # The provider
+
+    def identify(self, requirement_or_candidate: Edge | _Pick) -> str:
+        return requirement_or_candidate.node
+
+    def narrow_requirement_selection(
+        self, identifiers: Iterable[str], *_: Any, **state: Any
+    ) -> Iterable[str]:
+        """Those in the last conflict; else one, as ranking them all each round is quadratic."""
+        names = list(identifiers)
+        contested = {cause.requirement.node for cause in state["backtrack_causes"]}
+        return [name for name in names if name in contested] or [min(names, key=self._priority)]
+
+    def get_preference(self, identifier: str, *_: Any, **__: Any) -> tuple[int, str]:
+        return self._priority(identifier)
+
+    def _priority(self, node: str) -> tuple[int, str]:
+        return self._rank.get(node, len(self._rank)), node
+
+    def find_matches(
+        self,
+        identifier: str,
+        requirements: Mapping[str, Iterator[Edge]],
+        incompatibilities: Mapping[str, Iterator[_Pick]],
+    ) -> list[_Pick]:
+        if not identifier:
+            return []
+        base, allowed = identifier.partition("[")[0], -1
+        for edge in requirements.get(base, ()):
+            allowed &= edge.allowed
+        for pick in incompatibilities[identifier]:
+            allowed &= ~_bit(pick.place)
+        first = _NOT_INSTALLED if base == identifier else 0
+        places = [place for place in range(first, self._graph.size(base)) if allowed & _bit(place)]
+        if wishes := self._wishes.get(base):
+            places.sort(key=lambda place: [not wish & _bit(place) for wish in wishes])
+        return [_Pick(identifier, place) for place in places]
+
+    def is_satisfied_by(self, requirement: Edge, candidate: _Pick) -> bool:
+        return "[" in candidate.node or bool(requirement.allowed & _bit(candidate.place))
+
+    def get_dependencies(self, candidate: _Pick) -> list[Edge]:
+        if candidate.place == _NOT_INSTALLED:
+            return []
+        base, _, extra = candidate.node.partition("[")
+        edges = [Edge(base, _bit(candidate.place), None)] if extra else []
+        for edge in self._graph.edges(base, candidate.place, extra[:-1]):
+            if edge.node != candidate.node:
+                edges.append(edge)
+            elif not self.is_satisfied_by(edge, candidate):
+                edges.append(Edge("", 0, edge.cause))
+        return [edge for edge in edges if not edge.node] or edges
+
+    # The reporter
+
+    def adding_requirement(self, requirement: Edge, parent: _Pick | None) -> None:
+        self._incoming.setdefault(requirement.node, {})[requirement] = parent and parent.node
+
+    def resolving_conflicts(self, causes: Iterable[Any]) -> None:
+        self._troubled.update((cause.requirement.node, None) for cause in causes)
+
+    def ending(self, state: Any) -> None:
+        self._picks = dict(state.mapping)
+        raise _Found
+
+
+def _bit(place: int) -> int:
+    return 1 << (place + 1)

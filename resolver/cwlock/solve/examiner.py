@@ -1,0 +1,186 @@
+"""Reading the files that a search chose, and telling the graph what they hold."""
+
+import contextlib
+import functools
+from collections import Counter
+from collections.abc import Iterator
+
+from cwlock.compat import torch
+from cwlock.compat.model import Evidence, Member, Scanned, Weight
+from cwlock.evidence.reader import Reader, Shortcut
+from cwlock.findings import Code
+from cwlock.index.definitions import PYPI
+from cwlock.index.page import File
+from cwlock.index.workers import Workers
+from cwlock.solve.candidates import Candidate
+from cwlock.solve.causes import Preference, Rejection
+from cwlock.solve.graph import Graph
+from cwlock.solve.search import GaveUp
+from cwlock.solve.selection import Choice
+from cwlock.solve.window import Solution
+from cwlock.target import gpus
+from cwlock.target.model import Nvidia
+
+# Without a limit, a GPU that no release serves would have every release downloaded.
+MAX_REJECTED_WHEELS = 24
+MAX_REJECTED_BYTES = 4 << 30
+_MAX_FOR_A_PREFERENCE = 3
+_SCANS_AT_ONCE = 3
+
+
+class ScanBudget:
+    """The unfit wheels of each package, counted alike whether they were scanned or known."""
+
+    def __init__(self) -> None:
+        self._sizes: dict[str, dict[str, int]] = {}
+        self._last: dict[str, Rejection] = {}
+
+    def spend(self, rejection: Rejection, url: str, size: int) -> None:
+        self._sizes.setdefault(rejection.candidate.name, {})[url] = size
+        self._last[rejection.candidate.name] = rejection
+
+    def check(self, name: str) -> None:
+        sizes = self._sizes.get(name, {})
+        if len(sizes) >= MAX_REJECTED_WHEELS or sum(sizes.values()) >= MAX_REJECTED_BYTES:
+            last = self._last[name]
+            raise GaveUp(
+                f"none of {len(sizes)} wheels of {name} fits ({last.candidate}: {last.reason})"
+            )
+
+
+class Examiner:
+    """Reads the wheels that a search chose, and rejects those that do not fit.
+
+    It asks the same questions in the same order, wherever the answers come from: that is why a
+    lock is the same with the catalogue, the cache or neither.
+    """
+
+    def __init__(self, graph: Graph, reader: Reader, budget: ScanBudget) -> None:
+        self._budget = budget
+        self._graph = graph
+        self._judge = graph.judge
+        self._knowledge = graph.judge.knowledge
+        self._reader = reader
+        self._requested = set(graph.asked.requested)
+        self._rejections: Counter[str] = Counter()
+        self.members: dict[Candidate, Member] = {}
+
+    def approves(self, solution: Solution) -> bool:
+        """False when the graph has learned something, and the search must run again.
+
+        The likeliest to fail go first, since their failure changes what else is needed.
+        """
+        waves: dict[int, list[Choice]] = {}
+        for _, candidate in sorted(solution.items()):
+            choice = self._graph.choice(candidate)
+            assert isinstance(choice, Choice)
+            if candidate not in self.members:
+                self._budget.check(candidate.name)
+                waves.setdefault(self._wave(candidate.name), []).append(choice)
+        is_parallel = self._reader.scans and self._reader.files.client.workers.has_threads
+        for _, choices in sorted(waves.items()):
+            with contextlib.closing(Workers(_SCANS_AT_ONCE - 1 if is_parallel else 0)) as workers:
+                jobs = {c.candidate: functools.partial(self._member, c) for c in choices}
+                for candidate, job in jobs.items():
+                    workers.start(candidate, job)
+                members = (workers.result(candidate, job) for candidate, job in jobs.items())
+                learned = [
+                    self._learn(c, m, solution) for c, m in zip(choices, members, strict=True)
+                ]
+            if any(learned):
+                return False
+        return True
+
+    def _wave(self, name: str) -> int:
+        if self._knowledge.traits(name).framework:
+            return 0
+        return 1 if name in self._requested or self._knowledge.is_special(name) else 2
+
+    def _member(self, choice: Choice) -> Member:
+        candidate, file, asked = choice.candidate, choice.file, self._graph.asked
+        name, requires = candidate.name, tuple(self._graph.environment.applying(choice.requires))
+
+        def member(evidence: Evidence) -> Member:
+            return Member(
+                name,
+                candidate.version,
+                evidence,
+                requires,
+                requested=name in self._requested,
+                uploaded=candidate.released,
+                size=(file and file.size) or 0,
+                is_pure=bool(file and file.is_pure),
+            )
+
+        def is_unfit(scan: Scanned) -> bool:
+            return bool(self._rejection(candidate, self._judge.judged(member(scan))))
+
+        def release() -> list[File]:
+            return candidate.page.files(candidate.release) if candidate.release else []
+
+        if choice.source is not None:
+            source = choice.source
+            unbuilt = member(self._reader.source(name, lambda: source))
+            # A build's judgement comes from its plan, which waits for the framework's release.
+            return unbuilt if choice.recipe else self._judge.judged(unbuilt)
+        assert file is not None
+        stop = functools.partial(self._judge.device.rejects_early, name)
+        shortcut = Shortcut(
+            is_unfit, None if asked.accepts(Code.NO_KERNEL_IMAGE, name) else stop, release
+        )
+        return self._judge.judged(member(self._reader.wheel(file, requires, shortcut)))
+
+    def _learn(self, choice: Choice, member: Member, solution: Solution) -> bool:
+        candidate = choice.candidate
+        if choice.file and choice.is_wheel and (rejection := self._rejection(candidate, member)):
+            self._reject(rejection, choice.file)
+            return True
+        self.members[candidate] = member
+        accepted = self._graph.asked.accepts(Code.TORCH_ABI, candidate.name)
+        ties = self._judge.ties(member) if choice.is_wheel and not accepted else []
+        if ties:
+            self._graph.tie(candidate, ties)
+        framework = solution.get(torch.NAME)
+        return bool(framework and not all(tie.allows(framework.version) for tie in ties))
+
+    def _reject(self, rejection: Rejection, file: File) -> None:
+        name = rejection.candidate.name
+        self._graph.reject(rejection)
+        self._rejections[name] += 1
+        if rejection.preference and self._rejections[name] >= _MAX_FOR_A_PREFERENCE:
+            self._graph.relaxed.add(rejection.preference.key)
+        # A framework's scan stops early, so its size is not what it costs.
+        size = 0 if self._knowledge.traits(name).framework else file.size or 0
+        self._budget.spend(rejection, file.url, size)
+
+    def _rejection(self, candidate: Candidate, member: Member) -> Rejection | None:
+        standing = (
+            rejection
+            for rejection in self._objections(candidate, member)
+            if not (rejection.preference and rejection.preference.key in self._graph.relaxed)
+        )
+        return self._graph.asked.first_unaccepted(standing)
+
+    def _objections(self, candidate: Candidate, member: Member) -> Iterator[Rejection]:
+        name, device = candidate.name, self._judge.target.device
+        for code, reason, remedy, weight in self._judge.objections(member, candidate.origin):
+            rejection = Rejection(candidate, code, reason, remedy)
+            if weight == Weight.FIRM:
+                yield rejection
+            elif weight == Weight.PREFERENCE:
+                yield rejection._replace(preference=Preference(f"major {name}", frozenset([name])))
+            elif candidate.source == PYPI and any(
+                other.is_from_flavour_index for other in self._alternatives(candidate)
+            ):
+                yield rejection._replace(preference=Preference(f"flavour {candidate}", frozenset()))
+        if member.judgement.verdict == "jit" and isinstance(device, Nvidia):
+            recipe = self._knowledge.recipes.find(name, candidate.version)
+            can_build = recipe and recipe.automatic and not self._judge.device.obstacle(recipe)
+            if can_build and any(other.build for other in self._alternatives(candidate)):
+                reason = f"its wheel reaches {gpus.label(device.sms)} only through PTX"
+                yield Rejection(candidate, Code.PTX_ONLY, reason)
+
+    def _alternatives(self, candidate: Candidate) -> list[Candidate]:
+        """The other candidates of the same release that have a file for this target."""
+        others = self._graph.candidates.same_release(candidate)
+        return [other for other in others if self._graph.selector.file_or_none(other)]

@@ -1,0 +1,146 @@
+"""Findings that say why the answer is not the obvious one."""
+
+import contextlib
+from collections.abc import Iterator
+
+from cwlock.errors import OfflineError
+from cwlock.findings import Code, Finding
+from cwlock.knowledge.rules import Rule
+from cwlock.solve.candidates import Candidate
+from cwlock.solve.causes import YANKED, Limit, Need, Rejection
+from cwlock.solve.explain import as_asked, explain, focused
+from cwlock.solve.resolver import Resolver
+from cwlock.solve.search import ABSENT, GaveUp, Impossible
+from cwlock.solve.selection import Choice
+from cwlock.solve.verify import Needs
+from cwlock.solve.window import Solution, days_between
+
+# A package this far behind the newest release that fits the target is worth a warning.
+_STALE_DAYS = 180
+
+
+def passed_over(resolver: Resolver, solution: Solution, newer: Candidate) -> str:
+    """Why that release could not be had without another requested package falling behind."""
+    candidates, name = resolver.candidates, newer.name
+    limits = {
+        other: candidates.mask_of(
+            other, [c for c in candidates[other] if c.public >= solution[other].public]
+        )
+        for other in resolver.asked.requested
+    }
+    limits[name] = candidates.mask_of(name, [newer, *candidates.same_release(newer)])
+    try:
+        trial = resolver.window.search(limits)
+    except Impossible as failure:
+        found = explain(focused(failure.causes, resolver.graph)[0], resolver.graph)
+        bounds = as_asked(n for n in found.asked if n.optional or n.text != n.name)
+        kept = sorted(c.name for c in failure.causes if isinstance(c, Limit) and c.name != name)
+        lines = sorted([*found.links, *found.roots[:1]], key=lambda line: not line.is_about(newer))
+        lines = lines[:3] if len(lines) <= 3 or not found.roots else [*lines[:2], found.roots[0]]
+        parts = [line.without_subject() if line.is_about(newer) else str(line) for line in lines]
+        parts += [f"you asked for {text}" for text in bounds[:2]]
+        return "; ".join(parts + [f"an older {other} would be needed" for other in kept[:1]])
+    except (GaveUp, OfflineError):
+        return "it was not examined"
+    if name in resolver.request.pins or name in resolver.request.shared:
+        return f"the lock keeps its pin; `cwlock resolve -P {name}` moves it"
+    if newer.is_last_resort:
+        return "a release goes before a pre-release"
+    moved = sorted(o for o, c in trial.items() if o in solution and c.public < solution[o].public)
+    return (
+        f"it needs an older {', '.join(moved[:3])}"
+        if moved
+        else "a pin or a ready wheel goes first"
+    )
+
+
+def held_back(resolver: Resolver, solution: Solution) -> Iterator[Finding]:
+    for name, anchor in resolver.window.anchors.items():
+        chosen = solution[name]
+        newest = None
+        with contextlib.suppress(OfflineError):
+            newer = [c for c in resolver.window.allowed(name) if c.public > chosen.public]
+            newest = next((c for c in newer if _counts(resolver, c)), None)
+        if newest:
+            stale = anchor and days_between(chosen.released, anchor.released) > _STALE_DAYS
+            cause = passed_over(resolver, solution, newest)
+            yield Finding(
+                Code.HELD_BACK,
+                "warning" if stale and name not in resolver.request.pins else "note",
+                name,
+                f"{chosen}, not {newest.public}: {cause}",
+                f"`cwlock why {name}` goes through each newer release",
+            )
+
+
+def _counts(resolver: Resolver, candidate: Candidate) -> bool:
+    if candidate.is_last_resort or candidate.variant:
+        return False
+    choice = resolver.graph.selector.select(candidate)
+    return not (isinstance(choice, Rejection) and choice.code == YANKED)
+
+
+def rules_applied(resolver: Resolver, solution: Solution, needs: Needs) -> Iterator[Finding]:
+    """A rule has changed the answer when it bars the release that the metadata alone allows."""
+    graph = resolver.graph
+    bounding = [
+        edge
+        for candidate in solution.values()
+        if graph.rules.about(candidate.name)
+        for edge in graph.edges_of(candidate)
+        if isinstance(edge.cause, Need) and edge.cause.rule
+    ]
+    for edge in bounding:
+        assert isinstance(edge.cause, Need) and edge.cause.rule
+        rule = edge.cause.rule
+        if edge.node in solution and rule.overrides:
+            yield _applied(rule, solution[edge.node], f"overrides {edge.cause.parent}'s pin")
+        elif edge.node in solution:
+            obvious = _obvious(resolver, solution[edge.node], needs)
+            if obvious and not graph.candidates.mask_of(edge.node, [obvious]) & edge.allowed:
+                yield _applied(rule, solution[edge.node], f"is taken over {obvious.public}")
+    for name, chosen in solution.items():
+        if graph.rules.about(name) or name in resolver.window.anchors:
+            with contextlib.suppress(OfflineError):
+                obvious = _obvious(resolver, chosen, needs)
+                if obvious and (barring := _barring_rule(resolver, solution, obvious)):
+                    yield _applied(barring, chosen, f"is taken over {obvious.public}")
+
+
+def _applied(rule: Rule, chosen: Candidate, what: str) -> Finding:
+    hint = f"source: {rule.source}; --no-rule {rule.id} switches it off"
+    return Finding(Code.RULE_APPLIED, "note", chosen.name, f"{chosen} {what}: {rule.reason}", hint)
+
+
+def _obvious(resolver: Resolver, chosen: Candidate, needs: Needs) -> Candidate | None:
+    """The newest release that all declared requirements allow, unless that is the one chosen."""
+    graph, name = resolver.graph, chosen.name
+    mask = -1
+    bounds = [want.requirement for want in graph.asked.constraints.get(name, ())]
+    for requirement in (*bounds, *(requirement for _, requirement in needs[name])):
+        mask &= graph.candidates.mask(name, requirement.specifier)
+    for candidate in graph.candidates.within(name, mask):
+        if candidate.public <= chosen.public or candidate.is_last_resort:
+            break
+        if not candidate.variant and graph.selector.file_or_none(candidate):
+            return candidate
+    return None
+
+
+def _barring_rule(resolver: Resolver, solution: Solution, candidate: Candidate) -> Rule | None:
+    graph = resolver.graph
+    choice = graph.choice(candidate)
+    if not isinstance(choice, Choice):
+        return choice.rule
+    for edge in graph.edges_of(candidate):
+        if not isinstance(edge.cause, Need) or "[" in edge.node:
+            continue
+        options = graph.candidates.within(edge.node, edge.allowed)
+        if edge.allowed & ABSENT:
+            if edge.cause.rule and edge.node in solution and solution[edge.node] not in options:
+                return edge.cause.rule
+        elif options and graph.rules.about(edge.node):
+            barred = [graph.rules.applying_to(edge.node, option.version) for option in options]
+            if all(any(rule.forbid for rule in rules) for rules in barred):
+                return next(rule for rule in barred[0] if rule.forbid)
+    return None

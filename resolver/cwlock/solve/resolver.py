@@ -1,0 +1,121 @@
+"""Resolution for one target: search, read the winners, and search again."""
+
+from packaging.version import Version
+
+from cwlock.compat.judge import Judge
+from cwlock.errors import InputError
+from cwlock.index.registry import LockedIndexes, Registry
+from cwlock.lock.model import Lock
+from cwlock.solve.asked import Asked
+from cwlock.solve.candidates import CandidateLists
+from cwlock.solve.examiner import Examiner, ScanBudget
+from cwlock.solve.graph import Graph
+from cwlock.solve.prefetch import Prefetcher
+from cwlock.solve.request import Request
+from cwlock.solve.search import ABSENT, SOLVERS
+from cwlock.solve.selection import Selector
+from cwlock.solve.window import AgeWindow, Solution
+from cwlock.table import suggestion
+from cwlock.target.markers import Environment
+from cwlock.target.model import Target
+
+_NEIGHBOURS = 40
+
+
+def _locked_indexes(lock: Lock | None, target: Target) -> LockedIndexes:
+    if lock is None:
+        return LockedIndexes()
+    sources = {entry.name: entry.source for entry in lock.entries}
+    same_flavour = lock.target.device.tag == target.device.tag
+    return LockedIndexes(frozenset(sources.values()), sources if same_flavour else {})
+
+
+class Resolver:
+    """Chooses the packages for one target."""
+
+    window: AgeWindow
+
+    def __init__(self, request: Request, target: Target, budget: ScanBudget | None = None) -> None:
+        self.request = request
+        self.target = target
+        chosen = request.inputs.options.solver or request.client.environ.get("CWLOCK_SOLVER")
+        self._solver = chosen or next(iter(SOLVERS))
+        if self._solver not in SOLVERS:
+            raise InputError(f"there is no solver {chosen!r}", suggestion(self._solver, SOLVERS))
+        self.judge = judge = Judge(target, request.knowledge)
+        environment, reader = Environment(target.host), request.reader
+        self.asked = asked = Asked(request, environment)
+        self.registry = Registry(
+            request.client,
+            request.plan.indexes_for(target),
+            target.device.tag,
+            asked.bindings,
+            _locked_indexes(request.previous, target),
+            {name: commit for name, commit in asked.nightly.items() if commit},
+        )
+        self.candidates = candidates = CandidateLists(self.registry, asked, judge)
+        self._prefetcher = Prefetcher(self.registry, reader.files, asked, judge, environment)
+        selector = Selector(candidates, reader, asked, judge, environment)
+        self.graph = Graph(candidates, selector, self._prefetcher, asked, environment, judge)
+        self.examiner = Examiner(self.graph, reader, budget or ScanBudget())
+
+    def sketch(self) -> Solution:
+        """The best that the evidence so far allows. Raises Impossible or GaveUp."""
+        self.window = AgeWindow(self.graph, self._solver)
+        best = self.window.best_requested_first if self._is_new_stack() else self.window.best
+        return best(self._preferences(), self.request.upgrade)
+
+    def _is_new_stack(self) -> bool:
+        """On another CUDA or platform, an old triton pin would pick an arbitrary vllm."""
+        previous = self.request.previous
+        if previous is None or not self.request.pins:
+            return False
+        before, now = previous.target, self.target
+        same_builds = (before.device.tag, before.host.platform) == (
+            now.device.tag,
+            now.host.platform,
+        )
+        return not same_builds or previous.requested.isdisjoint(self.graph.asked.requested)
+
+    def solve(self) -> Solution:
+        """A solution whose every wheel has been judged. Raises Impossible or GaveUp."""
+        while True:
+            solution = self.sketch()
+            separated = [
+                self.graph.keep_apart(first, other)
+                for first, *others in self.judge.clashes(solution)
+                for other in others
+            ]
+            if not any(separated) and self.examiner.approves(solution):
+                return solution
+
+    def _preferences(self) -> list[tuple[str, int]]:
+        """Releases first, those asked for before the rest; only then which build of each."""
+        pins, candidates = self.request.pins, self.graph.candidates
+        requested = set(self.graph.asked.requested)
+        releases = {name: Version(entry.version) for name, entry in sorted(pins.items())}
+        self._prefetcher.pinned([*releases, *self.request.shared])
+        preferences = []
+        for versions in (releases, self.request.shared):
+            for name in sorted(versions, key=lambda name: name not in requested):
+                public = Version(versions[name].public)
+                same = [c for c in candidates[name] if c.public == public]
+                # Another target's version is not worth a GPU build on a CPU.
+                if mask := candidates.mask_of(
+                    name, [c for c in same if name in pins or not c.fallback]
+                ):
+                    preferences.append((name, mask | ABSENT))
+        for name, version in sorted(self.request.shared.items()) if self.request.nearest else ():
+            stable = sorted({c.public for c in candidates[name] if not c.is_last_resort})
+            for public in [public for public in stable if public > version][:_NEIGHBOURS]:
+                mask = candidates.mask_of(name, [c for c in candidates[name] if c.public == public])
+                preferences.append((name, mask | ABSENT))
+        for name, entry in sorted(pins.items()):
+            same = [
+                c
+                for c in candidates[name]
+                if (c.source, c.version) == (entry.source, releases[name])
+            ]
+            if same and len(candidates.same_release(same[0])) >= len(same):
+                preferences.append((name, candidates.mask_of(name, same) | ABSENT))
+        return preferences

@@ -1,0 +1,155 @@
+"""Requirements that name their own source: a URL, a git repository, a file or a folder."""
+
+import os
+import re
+import tempfile
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+from urllib.parse import unquote
+
+from packaging.version import InvalidVersion, Version
+
+from cwlock.errors import InputError
+from cwlock.index import page
+from cwlock.index.files import Files
+from cwlock.index.page import File
+from cwlock.index.remote import file_url, local_path
+from cwlock.inputs import text
+from cwlock.lock.model import Artifact, Entry
+from cwlock.logins import without_credentials
+from cwlock.target.markers import normalise
+
+if TYPE_CHECKING:
+    from cwlock.sources.declared import SourceInfo
+
+
+class Direct(NamedTuple):
+    """A package from a source of its own: a `file`, or a `folder`, perhaps a `vcs` checkout."""
+
+    name: str
+    version: Version
+    file: File | None = None
+    info: "SourceInfo | None" = None
+    folder: str = ""
+    vcs: Artifact | None = None
+    editable: bool = False
+
+    @property
+    def source(self) -> str:
+        if self.vcs:
+            return "git"
+        return "url" if self.file and not local_path(self.file.url) else "path"
+
+
+class Locator(NamedTuple):
+    """Opens sources. The back ends of `run_setup` may run; `pins` keep branches at a commit."""
+
+    files: Files
+    run_setup: Collection[str]
+    pins: Mapping[str, Entry]
+
+    def locate(self, name: str, url: str, origin: str, editable: bool = False) -> Direct:
+        url = text.expand(url, self.files.client.environ)
+        if url.startswith("git+"):
+            return self._git(name, url, origin)
+        if os.path.isdir(folder := local_path(url)):
+            return self._tree(name, folder, origin)._replace(editable=editable)
+        url, _, fragment = self.files.client.http.adopt(url).partition("#")
+        filename = unquote(url.partition("?")[0].rpartition("/")[2])
+        identity = page.identify(filename)
+        is_archive = re.fullmatch(r"[\w.+-]+\.(tar\.gz|zip)", filename)
+        if not url.startswith(("http:", "https:", "file:")) or not (identity or is_archive):
+            raise InputError(
+                f"{origin}: {url} is not a wheel, an sdist, a folder or a git repository",
+                "check the address; a git repository is written git+https://...",
+            )
+        stated = re.search(r"sha256=([0-9a-f]{64})", fragment)
+        file = File(filename, url, stated[1] if stated else "")
+        if identity and file.is_wheel:
+            return _checked(
+                Direct(normalise(identity[0]), _version(identity[1], origin), file), name, origin
+            )
+        info = self.sdist(name, file)
+        return _from_info(info, name, origin)._replace(file=file)
+
+    def sdist(self, name: str, file: File) -> "SourceInfo":
+        from cwlock.sources.declared import SourceInfo
+
+        def read() -> tuple[Any, ...]:
+            from cwlock.sources.sdist import read_sdist
+
+            try:
+                with tempfile.TemporaryDirectory() as folder, self.files.reading(file):
+                    with open(path := os.path.join(folder, file.filename), "w+b") as copy:
+                        sha256 = self.files.copy(file, copy)
+                        info = read_sdist(copy, file.filename)
+                    self.files.remembered("sha256", file, lambda: sha256)
+                    return tuple(self._asking_backend(path) if name in self.run_setup else info)
+            except OSError as error:
+                message = f"cannot keep a temporary copy of {file.filename}: {error.strerror}"
+                raise InputError(message, "free some space, or point TMPDIR elsewhere") from error
+
+        return SourceInfo(*self.files.remembered(f"source-{name in self.run_setup}", file, read))
+
+    def _asking_backend(self, path: str) -> "SourceInfo":
+        from cwlock.sources.backend import run_backend
+
+        return run_backend(path, self.files.client.environ)
+
+    def _tree(self, name: str, folder: str, origin: str) -> Direct:
+        from cwlock.sources.tree import read_tree
+
+        info = read_tree(folder)
+        if {name, normalise(info.name)} & set(self.run_setup):
+            info = self._asking_backend(folder)
+        return _from_info(info, name, origin)._replace(folder=folder)
+
+    def _git(self, name: str, url: str, origin: str) -> Direct:
+        from cwlock.sources import git
+
+        address, mark, fragment = url.partition("#")
+        match = re.fullmatch(r"(git\+\w+://[^/]*/[^@]*)(?:@(.+))?", address)
+        repository, revision = (match[1], match[2] or "") if match else (address, "")
+        for entry in self.pins.values():
+            locked = entry.artifact
+            same = locked.url == without_credentials(repository)[4:]
+            if same and locked.commit and locked.revision == revision:
+                url = f"{repository}@{locked.commit}{mark}{fragment}"
+        client = self.files.client
+        found = git.checkout(url, client.cache.folder, client.http.offline, client.environ)
+        vcs = Artifact(
+            "vcs",
+            url=found.url,
+            revision=revision,
+            commit=found.commit,
+            subdirectory=found.subdirectory,
+        )
+        return self._tree(name, found.folder, origin)._replace(vcs=vcs)
+
+
+def url_of(path: str, root: str) -> str:
+    return file_url(os.path.join(root, path))
+
+
+def _version(version: str, origin: str) -> Version:
+    try:
+        return Version(version)
+    except InvalidVersion:
+        raise InputError(f"{origin}: {version!r} is not a version", "rename the file") from None
+
+
+def _from_info(info: "SourceInfo", name: str, origin: str) -> Direct:
+    if not (info.name or name):
+        raise InputError(
+            f"{origin}: the project's name cannot be read without running its build",
+            "write the requirement as `NAME @ URL`",
+        )
+    # A version that only the build computes is locked as 0; the lock pins the source itself.
+    direct = Direct(normalise(info.name or name), _version(info.version or "0", origin), info=info)
+    return _checked(direct, name, origin)
+
+
+def _checked(direct: Direct, name: str, origin: str) -> Direct:
+    if name and name != direct.name:
+        raise InputError(f"{origin}: this is {direct.name}, not {name}", "correct the name")
+    return direct

@@ -1,0 +1,51 @@
+"""The tables of GPUs and CUDA toolkits: the shipped rows, and a project's own."""
+
+import functools
+
+from cwlock import data
+from cwlock.table import Table
+from cwlock.target.cuda import Toolkit, Toolkits
+from cwlock.target.gpus import Gpu, unknown_sm
+
+KEYS = ("gpus", "cuda-releases")
+
+
+class Hardware:
+    """The known GPUs and toolkits. Each table is read when it is first needed."""
+
+    def __init__(self, own: Table) -> None:
+        self._own = own
+
+    def __repr__(self) -> str:
+        return f"<hardware tables: {self._own.file or 'shipped'}>"
+
+    @functools.cached_property
+    def gpus(self) -> dict[int, Gpu]:
+        shipped = data.table("gpus")
+        features = {k: shipped.table("feature").table(k).numbers("sms") for k in self.features}
+        rows = (Gpu.read(row, features) for row in shipped.tables("gpu") + self._own.tables("gpus"))
+        return dict(sorted({gpu.sm: gpu for gpu in rows}.items()))
+
+    @functools.cached_property
+    def features(self) -> dict[str, str]:
+        """The title of each."""
+        table = data.table("gpus").table("feature")
+        return {key: table.table(key).required("title") for key in table}
+
+    @functools.cached_property
+    def toolkits(self) -> Toolkits:
+        shipped = data.table("cuda")
+        rows = shipped.tables("release") + self._own.tables("cuda-releases")
+        return Toolkits(map(Toolkit.read, rows), shipped.number("zstd-driver") or 0)
+
+    def gpu(self, sm: int) -> Gpu:
+        if sm not in self.gpus:
+            raise unknown_sm(str(sm))
+        return self.gpus[sm]
+
+    def first_of_major(self, gpu: Gpu) -> Gpu:
+        """The oldest GPU whose machine code this one loads."""
+        return self.gpus.get(gpu.sm // 10 * 10, gpu)
+
+
+SHIPPED = Hardware(Table({}, ""))

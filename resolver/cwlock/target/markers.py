@@ -1,0 +1,68 @@
+"""Parsing requirements, and deciding which of them apply to a host."""
+
+import functools
+import re
+from collections.abc import Callable, Iterable
+
+from packaging.markers import Marker
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from cwlock.errors import InputError
+from cwlock.target.host import Host
+
+_MARKER = re.compile(r"([^;@]*|[^;]*@\s*\S+\s);(.*)", re.DOTALL)
+_ENDS_IN_EXTRA = re.compile(r"""(?:(.*) and )?extra == ["']([^"']*)["']""")
+
+normalise: Callable[[str], str] = functools.cache(canonicalize_name)
+parse = functools.cache(Requirement)
+
+
+class Environment:
+    """A host's marker values, and the requirements that they let through.
+
+    A large stack declares thousands of requirements for extras that nobody asked for, so a
+    requirement is parsed only once its marker is known to hold.
+    """
+
+    def __init__(self, host: Host) -> None:
+        self._values = host.markers
+        self._known: dict[tuple[str, str], bool] = {}
+
+    def holds(self, marker: str, extra: str = "") -> bool:
+        if (marker, extra) not in self._known:
+            self._known[marker, extra] = self._evaluate(marker.strip(), extra)
+        return self._known[marker, extra]
+
+    def _evaluate(self, marker: str, extra: str) -> bool:
+        match = _ENDS_IN_EXTRA.fullmatch(marker)
+        if match and " or " not in re.sub(r"\([^()]*\)", "", match[1] or ""):
+            if normalise(match[2]) != extra:
+                return False
+            if not match[1]:
+                return True
+        return not marker or Marker(marker).evaluate({**self._values, "extra": extra})
+
+    def applying(self, lines: Iterable[str], extra: str = "") -> list[Requirement]:
+        """With an extra, only what it adds. Raises ValueError for a line that is not valid."""
+        found = []
+        for line in lines:
+            match = _MARKER.fullmatch(line)
+            text, marker = match.groups() if match else (line, "")
+            if self.holds(marker, extra) and not (extra and self.holds(marker)):
+                found.append(parse(text.strip()))
+        return found
+
+
+def parse_typed(text: str) -> Requirement:
+    try:
+        return parse(text)
+    except InvalidRequirement as error:
+        raise InputError(str(error), "write it as in torch or 'torch>=2.8'") from error
+
+
+def pins_exactly(requirement: Requirement) -> bool:
+    return any(
+        specifier.operator in ("==", "===") and not specifier.version.endswith("*")
+        for specifier in requirement.specifier
+    )
