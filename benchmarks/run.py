@@ -70,6 +70,10 @@ def resolve(folder, runs):
     )
     row("Warm, `--upgrade --offline`", warm, offline, 1.5)
     row("Resolve with a current lock", current, offline, 0.5)
+    second = partial(cwlock, folder, "resolve", "--upgrade", CWLOCK_SOLVER="resolvelib")
+    second()
+    offline_too = partial(second, "--offline")
+    row("Warm, by resolvelib", *side_by_side(runs, offline_too), warm, "-")
     imports = [sys.executable, "-c", "import argparse,tomllib,hashlib,json"]
     check = side_by_side(
         7 * runs, partial(cwlock, folder, "check"), partial(once, imports, folder, {})

@@ -5,7 +5,7 @@ import re
 import pytest
 from packaging.pylock import Pylock
 
-from support.answers import resolve
+from support.answers import Answer, resolve
 
 pytestmark = pytest.mark.pypi
 AS_OF = ("--exclude-newer", "2026-12-01")
@@ -72,3 +72,16 @@ def test_october_2025_on_sm_121(real_pypi):
 def test_flash_attn_is_built(real_pypi):
     answer = resolve(real_pypi, "torch==2.8.0", "flash-attn", cuda=None)
     assert answer.packages["flash-attn"]["arch"] == "120"
+
+
+@pytest.mark.parametrize(("macos", "version"), [("13", "2.11.0"), ("14", "2.15.")])
+def test_torch_on_a_mac(real_pypi, macos, version):
+    mac = ("--platform", "macos-arm64", "--macos", macos, "--python", "3.12")
+    answer = Answer(real_pypi("resolve", "torch", *mac, *AS_OF, "--json"))
+    assert (answer.versions["torch"].startswith(version), answer.codes()) == (True, set())
+
+
+@pytest.mark.heavy
+def test_resolvelib_gives_the_same_headline(real_pypi):
+    ours = resolve(real_pypi, *HEADLINE, sm="121").versions
+    assert resolve(real_pypi, "-U", "--solver", "resolvelib", sm="121").versions == ours

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from support.answers import ARM, publish, resolve
-from support.wheels import torch, wheel
+from support.wheels import extension, torch, wheel
 
 ROOT = Path(__file__).parents[2]
 NEW = "sm_80 sm_90 sm_120"
@@ -251,3 +251,15 @@ def test_a_dependencys_pin_holds_a_new_package_back_only_within_one_stack(cwlock
         locked.write_bytes(before)
         versions = resolve(cwlock, *arguments.split(), cuda=cuda).versions
         assert (versions["d"], versions.get("a", "1")) == (expected, "1")
+
+
+def test_the_settings_and_catalogue_of_format_1_still_work(cwlock, server):
+    """Release 0.1.0 wrote the catalogue and the locks, from these settings."""
+    shutil.copytree(Path(__file__).parent / "format-1-team", cwlock.folder, dirs_exist_ok=True)
+    checked = cwlock("check", "--json")
+    assert (checked.status, len(checked.json["locks"])) == (0, 2)
+    server.add(extension("ours", "1", "sm_90 sm_120", abi="", requires=()))
+    server.add(extension("ours", "2", "sm_90 sm_120", abi="", requires=()))
+    assert cwlock("resolve", "--upgrade", "--no-scan").status == 0
+    (entry,) = cwlock.lock("pylock.dev.toml")["packages"]
+    assert (entry["version"], entry["tool"]["cwlock"]["verdict"]) == ("1", "native")

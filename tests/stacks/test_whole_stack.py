@@ -10,6 +10,11 @@ from support.wheels import extension, sdist, torch, wheel
 NEW = "sm_80 sm_90 sm_100 sm_120"
 
 
+@pytest.fixture(autouse=True, params=["learning", "resolvelib"])
+def solver(request, cwlock):
+    cwlock.env["CWLOCK_SOLVER"] = request.param
+
+
 def alone(name, version, *groups, **options):
     return extension(name, version, *groups, abi="", requires=(), **options)
 

@@ -23,7 +23,9 @@ def packages(rows: Sequence[Package], verbose: bool) -> None:
     if cells:
         print(table(["package", "version", "index", "CUDA", "verdict"], cells))
     if rest := len(rows) - len(shown):
-        print(paint(f"and {rest} more: NVIDIA's libraries, and packages with no GPU code", "note"))
+        nvidias = any(row.verdict != "none" for row in rows if not row.notable)
+        kinds = "NVIDIA's libraries, and " * nvidias + "packages with no GPU code"
+        print(paint(f"and {rest} more: {kinds}", "note"))
 
 
 def _built(row: Package) -> str:

@@ -74,7 +74,7 @@ class CpuJudge:
             else:
                 yield Finding(Code.NEEDS_GPU, "warning", name, message, leave_out(name, self._host))
         elif member.requested and member.judgement.verdict == "unused":
-            has_cpu_path = traits.gpu_builds or traits.library_per_cuda
+            has_cpu_path = traits.gpu_builds or traits.cpu_path
             linked = native or not labels.brings_runtime(libraries)
             # On a Mac, only a wheel for any platform can hold kernels, and they are Linux's.
             if self._host.platform.is_mac or (linked and not has_cpu_path):

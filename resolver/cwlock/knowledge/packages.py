@@ -33,6 +33,7 @@ class Traits(NamedTuple):
     library_per_cuda: re.Pattern[str] | None = None
     nearest_library: SpecifierSet | None = None
     optional_kernels: bool = False
+    cpu_path: bool = False
     loads_cuda: tuple[tuple[SpecifierSet, int], ...] = ()
 
     @classmethod
@@ -46,6 +47,7 @@ class Traits(NamedTuple):
             _pattern(row, "library-per-cuda", 1) if "library-per-cuda" in row else None,
             row.parsed("nearest-library", version_range),
             row.flag("optional-kernels"),
+            row.flag("cpu-path"),
             tuple((loads.converted(k, version_range, k), loads.number(k) or 0) for k in loads),
         )
 

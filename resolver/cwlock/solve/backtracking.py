@@ -1,6 +1,7 @@
 """resolvelib as a solver. It learns nothing from conflicts, so its "impossible" proves nothing."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,7 +9,9 @@ import resolvelib
 
 from cwlock.solve.search import ABSENT, Domains, Edge, GaveUp, Graph, Impossible
 
-MAX_ROUNDS = 200_000
+MAX_ROUNDS = 20_000
+# After so many conflicts, a node is decided before its rivals, as pip does.
+_OFTEN = 5
 _NOT_INSTALLED = -1
 
 
@@ -37,7 +40,7 @@ class Search(
             self._wishes.setdefault(node, []).append(allowed)
         # For explanations: the edges into each node with the node they leave, and where it failed.
         self._incoming: dict[str, dict[Edge, str | None]] = {}
-        self._troubled: dict[str, None] = {}
+        self._troubled: Counter[str] = Counter()
         self._picks: dict[str, _Pick] = {}
 
     def run(self, roots: Iterable[Edge]) -> dict[str, int]:
@@ -49,7 +52,7 @@ class Search(
         return self._run(roots)
 
     def _run(self, roots: list[Edge]) -> dict[str, int]:
-        self._incoming, self._troubled = {}, {}
+        self._incoming, self._troubled = {}, Counter()
         try:
             resolvelib.Resolver(self, self).resolve(roots, max_rounds=MAX_ROUNDS)
         except resolvelib.ResolutionImpossible as failure:
@@ -74,7 +77,7 @@ class Search(
                 raise GaveUp("resolvelib's answer breaks a requirement")
             elif edge.node not in needed:
                 needed[edge.node] = pick
-                pending += self.get_dependencies(pick)
+                pending += self._edges(pick)
         if not all(self.is_satisfied_by(e, needed[e.node]) for e in bounds if e.node in needed):
             raise GaveUp("resolvelib's answer breaks a constraint")
         return {node: pick.place for node, pick in needed.items() if "[" not in node}
@@ -96,16 +99,17 @@ class Search(
     def narrow_requirement_selection(
         self, identifiers: Iterable[str], *_: Any, **state: Any
     ) -> Iterable[str]:
-        """Those in the last conflict; else one, as ranking them all each round is quadratic."""
-        names = list(identifiers)
+        """The requested first; then those in the last conflict, and those often in one."""
         contested = {cause.requirement.node for cause in state["backtrack_causes"]}
-        return [name for name in names if name in contested] or [min(names, key=self._priority)]
 
-    def get_preference(self, identifier: str, *_: Any, **__: Any) -> tuple[int, str]:
-        return self._priority(identifier)
+        def priority(node: str) -> tuple[int, bool, bool, str]:
+            rank = self._rank.get(node.partition("[")[0], len(self._rank))
+            return rank, node not in contested, self._troubled[node] < _OFTEN, node
 
-    def _priority(self, node: str) -> tuple[int, str]:
-        return self._rank.get(node, len(self._rank)), node
+        return [min(identifiers, key=priority)]
+
+    def get_preference(self, identifier: str, *_: Any, **__: Any) -> str:
+        return identifier
 
     def find_matches(
         self,
@@ -130,24 +134,50 @@ class Search(
         return "[" in candidate.node or bool(requirement.allowed & _bit(candidate.place))
 
     def get_dependencies(self, candidate: _Pick) -> list[Edge]:
+        """With those of each exact pin, so that a conflict behind one shows at once."""
+        edges = self._edges(candidate)
+        for edge in list(edges):
+            if edge.allowed & ABSENT or not edge.allowed or "[" in edge.node:
+                continue
+            if self._graph.is_one_release(edge.node, edge.allowed):
+                places = [p for p in range(edge.allowed.bit_length()) if edge.allowed & _bit(p)]
+                builds = [self._edges(_Pick(edge.node, place)) for place in places]
+                usable = [own for own in builds if all(e.node for e in own)] or builds[:1]
+                if len(usable) == 1:
+                    edges += usable[0]
+                    self.adding_requirement(edge, candidate)
+                    for lifted in usable[0]:
+                        self.adding_requirement(lifted, _Pick(edge.node, places[0]))
+        return self._without(candidate, edges)
+
+    def _edges(self, candidate: _Pick) -> list[Edge]:
         if candidate.place == _NOT_INSTALLED:
             return []
         base, _, extra = candidate.node.partition("[")
         edges = [Edge(base, _bit(candidate.place), None)] if extra else []
-        for edge in self._graph.edges(base, candidate.place, extra[:-1]):
-            if edge.node != candidate.node:
-                edges.append(edge)
-            elif not self.is_satisfied_by(edge, candidate):
-                edges.append(Edge("", 0, edge.cause))
-        return [edge for edge in edges if not edge.node] or edges
+        return self._without(
+            candidate, [*edges, *self._graph.edges(base, candidate.place, extra[:-1])]
+        )
+
+    def _without(self, candidate: _Pick, edges: list[Edge]) -> list[Edge]:
+        """Less those to the candidate itself; only those that rule it out, if any do."""
+        fatal = [
+            Edge("", 0, edge.cause)
+            for edge in edges
+            if not edge.node
+            or (edge.node == candidate.node and not self.is_satisfied_by(edge, candidate))
+        ]
+        return fatal or [edge for edge in edges if edge.node != candidate.node]
 
     # The reporter
 
     def adding_requirement(self, requirement: Edge, parent: _Pick | None) -> None:
-        self._incoming.setdefault(requirement.node, {})[requirement] = parent and parent.node
+        self._incoming.setdefault(requirement.node, {}).setdefault(
+            requirement, parent and parent.node
+        )
 
     def resolving_conflicts(self, causes: Iterable[Any]) -> None:
-        self._troubled.update((cause.requirement.node, None) for cause in causes)
+        self._troubled.update({cause.requirement.node: 1 for cause in causes})
 
     def ending(self, state: Any) -> None:
         self._picks = dict(state.mapping)

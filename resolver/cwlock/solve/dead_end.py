@@ -54,13 +54,13 @@ def _no_solution(resolver: Resolver, spec: TargetSpec, failure: Impossible) -> F
     if not failure.proven:
         lines.append("this is unproven: resolvelib can miss a solution")
         ways.insert(0, "let --solver learning prove it")
-    ways = _leaving_out(failure.causes, found.asked) or (ways + found.remedies)[:3]
+    ways = _leaving_out(failure.causes, found.asked, resolver) or (ways + found.remedies)[:3]
     remedy = ways[0] if len(ways) == 1 else "; or ".join(map(str, ways))
     remedy = remedy or "drop one of these packages, or use --override"
     return Finding(Code.NO_SOLUTION, "error", found.package, "\n".join(lines), remedy)
 
 
-def _leaving_out(causes: list[object], asked: list[Need]) -> list[Remedy]:
+def _leaving_out(causes: list[object], asked: list[Need], resolver: Resolver) -> list[Remedy]:
     """The marker belongs on the user's own requirement, though a dependency may be at fault."""
     remedies = [
         c.remedy for c in causes if isinstance(c, Rejection) and isinstance(c.remedy, LeaveOut)
@@ -68,7 +68,12 @@ def _leaving_out(causes: list[object], asked: list[Need]) -> list[Remedy]:
     at_fault = {remedy.package for remedy in remedies}
     own = [need for need in asked if not need.optional]
     need = next((need for need in own if need.name in at_fault), own[0] if own else None)
-    return [remedies[0]._replace(package=str(parse(need.text)))] if remedies and need else []
+    if not (remedies and need):
+        return []
+    requirement = parse(need.text)
+    extras = sorted(extra for name, extra in resolver.asked.extras if name == need.name)
+    spelled = need.name + f"[{','.join(extras)}]" * bool(extras) + str(requirement.specifier)
+    return [remedies[0]._replace(package=spelled)]
 
 
 def _with_reach(resolver: Resolver, device: Nvidia, causes: list[object]) -> list[object]:

@@ -199,8 +199,9 @@ def _provenance(resolver: Resolver, solution: Solution, package: Locked) -> Iter
     candidate, name = package.choice.candidate, package.member.name
     if build := package.build:
         arch = f"{build.arch} ({build.note})" if build.note else build.arch
+        built_for = f"arch {arch}" if build.toolkit else "the CPU"
         message = (
-            f"{candidate} is built from source for arch {arch}: {_why_built(resolver, package)}"
+            f"{candidate} is built from source for {built_for}: {_why_built(resolver, package)}"
         )
         needs = f"the build needs nvcc {build.toolkit}; " if build.toolkit else ""
         hint = f"{needs}`cwlock commands` has the steps"
