@@ -4,6 +4,7 @@ from packaging.version import Version
 
 from cwlock import data
 from cwlock.compat.nvidia.builds import Builder
+from cwlock.knowledge.base import Knowledge
 from cwlock.target.hardware import SHIPPED
 from support.answers import publish, resolve
 from support.locks import KNOWLEDGE, target
@@ -129,3 +130,9 @@ def test_no_plan_asks_a_toolkit_for_what_it_cannot_compile(name):
     for goal in possible:
         for sm in planned(recipe, goal, None).sms:
             assert SHIPPED.gpus[sm].compiled_by(goal.device.flavour), goal
+
+
+def test_every_shipped_recipe_is_well_formed():
+    recipes = Knowledge().recipes
+    recipes.check("recipes.toml")
+    assert "xformers" in recipes

@@ -9,7 +9,6 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from cwlock import __version__
 from cwlock.api import freshness
 from cwlock.api.session import Session
-from cwlock.compat import torch
 from cwlock.dotted import Dotted
 from cwlock.errors import InputError
 from cwlock.index.definitions import enabled_names, implied_cuda
@@ -155,6 +154,8 @@ class Planner(NamedTuple):
 
 
 def _implied_cuda(inputs: Inputs, given: Dotted | None, hardware: Hardware) -> Dotted | None:
+    from cwlock.compat import torch
+
     implied = implied_cuda(inputs.indexes)
     if given:
         if implied and hardware.toolkits.flavour_for(given) not in implied:

@@ -86,6 +86,8 @@ def _zip_errors() -> Iterator[None]:
 
 
 class Archive:
+    """A zip archive in a blob, checked against the size limits."""
+
     def __init__(self, blob: Blob) -> None:
         self.blob = blob
         with _zip_errors():

@@ -6,6 +6,8 @@ from cwlock.errors import MalformedError
 
 
 class Cursor:
+    """A position in a stream of chunks, which moves only forwards."""
+
     def __init__(self, chunks: Iterable[bytes]) -> None:
         self._chunks = iter(chunks)
         self._buffer = b""

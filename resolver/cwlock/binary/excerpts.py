@@ -16,6 +16,8 @@ class Linkage(NamedTuple):
 
 
 class Excerpts:
+    """Chosen spans of a file, kept as it streams past."""
+
     def __init__(self, spans: Iterable[tuple[int, int]]) -> None:
         """`spans` are (start, end) pairs, which may overlap."""
         merged: list[list[int]] = []

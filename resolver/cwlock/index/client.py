@@ -12,8 +12,9 @@ from cwlock.index.activity import Activity
 from cwlock.index.cache import Cache, default_folder
 from cwlock.index.http import CONNECTIONS, Http, TransientError, is_framed, read_body, refusal
 from cwlock.index.page import File, Listing, Page
-from cwlock.index.remote import file_url, local_path
+from cwlock.index.remote import local_path
 from cwlock.index.workers import Workers
+from cwlock.inputs.pin_model import file_url
 
 MAX_PAGE = 128 << 20
 _ACCEPT = (

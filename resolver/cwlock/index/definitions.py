@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 from packaging.utils import canonicalize_name
@@ -11,12 +11,14 @@ from packaging.utils import canonicalize_name
 from cwlock import logins
 from cwlock.dotted import Dotted, cuda_in
 from cwlock.errors import InputError
-from cwlock.index.client import Client
-from cwlock.index.remote import file_url
 from cwlock.inputs import ambient, text
 from cwlock.inputs.model import IndexSetting, Inputs
+from cwlock.inputs.pin_model import file_url
 from cwlock.knowledge.indexes import IndexRow, built_in
 from cwlock.target.model import NoGpu, Target
+
+if TYPE_CHECKING:
+    from cwlock.index.client import Client
 
 PYPI = "pypi"
 Role = Literal["default", "first", "beside", "last", "explicit", "flat"]
@@ -101,7 +103,7 @@ def _from_row(name: str, row: IndexRow, url: str) -> Index:
     )
 
 
-def _pypi_url(client: Client) -> str:
+def _pypi_url(client: "Client") -> str:
     """distlib publishes the address. Importing it takes longer than reading the cache."""
     if not (url := client.cache.get("pages", PYPI)):
         from distlib.index import DEFAULT_INDEX
@@ -117,7 +119,7 @@ class IndexPlan:
     `pypi` is the default one if that is PyPI itself or its declared mirror, and not a stand-in.
     """
 
-    def __init__(self, inputs: Inputs, root: str, client: Client) -> None:
+    def __init__(self, inputs: Inputs, root: str, client: "Client") -> None:
         self._root = root
         self._client = client
         self.names, named = enabled_names(inputs, client.environ)

@@ -13,6 +13,8 @@ MAX_METADATA = 16 << 20
 
 
 class Metadata(NamedTuple):
+    """What resolution needs of a wheel's METADATA."""
+
     name: str
     version: str
     requires: tuple[str, ...]

@@ -33,12 +33,6 @@ def local_path(url: str) -> str:
     return os.path.normpath(path.removeprefix("/")) if os.name == "nt" else path
 
 
-def file_url(path: str) -> str:
-    from pathlib import Path
-
-    return Path(os.path.abspath(path)).as_uri()
-
-
 def open_blob(http: Http, url: str, size: int | None) -> Blob:
     """`size` is what the index says, if it says."""
     if path := local_path(url):

@@ -46,7 +46,7 @@ class PinFile(NamedTuple):
     python: str
 
 
-def file_url(path: str, folder: str) -> str:
+def file_url(path: str, folder: str = "") -> str:
     import pathlib
 
     return pathlib.Path(os.path.abspath(os.path.join(folder, path))).as_uri()

@@ -36,7 +36,7 @@ class Knowledge:
         self.clashes = [read_clash(row) for row in rows("clash")]
         self.makers = [Maker.read(row) for row in rows("maker")]
         self.recipes = Recipes(data.table("recipes"), own, hardware)
-        self.recipes.check()
+        self.recipes.check(own.file)
         self._traits: dict[str, Traits] = {}
         for table in (shipped.table("package"), own.table("package")):
             for key in table:

@@ -64,9 +64,10 @@ class Recipes:
     def __contains__(self, name: str) -> bool:
         return name in self._rows
 
-    def check(self) -> None:
+    def check(self, file: str) -> None:
+        """The rows of one file. Any other is checked when it is first used."""
         for row in (*self._rows.values(), *map(self._general.table, self._general)):
-            for release in (row, *row.tables("release")):
+            for release in (row, *row.tables("release")) if row.file == file else ():
                 self._read(_overlaid(release, row))
 
     def find(self, name: str, version: Version) -> Recipe | None:

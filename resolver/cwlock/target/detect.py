@@ -19,6 +19,8 @@ _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 
 
 class LocalGpus(NamedTuple):
+    """The GPUs of this machine, and its driver."""
+
     sms: list[int]
     driver: int
 
