@@ -42,17 +42,18 @@ def is_stream(path: str) -> bool:
     return special or bool(re.fullmatch(r"/dev/std(out|err)|/(dev|proc/self)/fd/\d+", path))
 
 
-def save(texts: Mapping[str, str]) -> None:
+def save(texts: Mapping[str, str | bytes]) -> None:
     """Replace files of the user's. None is replaced until all are on the disk."""
     path = ""
     try:
         with contextlib.ExitStack() as drafts:
             for path, text in texts.items():
+                content = text if isinstance(text, bytes) else text.encode()
                 if is_stream(path):
                     with open(path, "ab") as stream:
-                        stream.write(text.encode())
+                        stream.write(content)
                 else:
-                    drafts.enter_context(_drafted(path, text.encode(), durable=True))
+                    drafts.enter_context(_drafted(path, content, durable=True))
     except UnicodeEncodeError as error:
         line = error.object.split("\n")[error.object.count("\n", 0, error.start)]
         raise InputError(

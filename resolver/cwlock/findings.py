@@ -28,6 +28,9 @@ class Code(StrEnum):
     NEEDS_GPU = "needs-gpu"
     UNUSED_GPU_CODE = "unused-gpu-code"
     TORCH_ABI = "torch-abi"
+    UNDEFINED_SYMBOL = "undefined-symbol"
+    MISSING_LIBRARY = "missing-library"
+    UNMET_REQUIREMENT = "unmet-requirement"
     JIT_TOOLCHAIN = "jit-toolchain"
     FILE_CLASH = "file-clash"
     MISSING_FEATURE = "missing-feature"
@@ -44,6 +47,7 @@ class Code(StrEnum):
     DIFFERS = "differs"
     STALE_LOCK = "stale-lock"
     INSTALL_FAILED = "install-failed"
+    RUN_FAILED = "run-failed"
 
     @classmethod
     def _missing_(cls, value: object) -> "Code":

@@ -46,7 +46,7 @@ def test_what_cannot_be_found_is_never_called_fine(cwlock, server):
     pins += "xformers==0.0.32+ff490c3.d20250626\nvllm==0.9.2.dev280+g04e1642e3\n"
     result = cwlock("audit", "-", "--sm", "120", "--platform", "linux-x86_64", stdin=pins)
     assert result.status == 0
-    assert result.out.endswith("No error was found, but 3 packages could not be verified.\n")
+    assert result.out.endswith("No error was found, but 2 packages could not be verified.\n")
     assert "it is a local build" in result.text
 
 

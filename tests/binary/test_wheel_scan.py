@@ -32,9 +32,18 @@ EXPECTED = {
             "needs": "libcudart.so.12",
             "abi": "c++",
             "cxx11": False,
+            "imports": [
+                "_ZN2at4cuda20getCurrentCUDAStreamEa",
+                "_ZN3c106detail14torchCheckFailEPKcS2_jRKSs",
+            ],
         },
         "pkg/kernels.bin": {"groups": {"sm_100f": 1}},
-        "pkg/pyd": {"groups": {"sm_75": 1}, "needs": "cudart64_12.dll c10.dll", "abi": "c++"},
+        "pkg/pyd": {
+            "groups": {"sm_75": 1},
+            "needs": "cudart64_12.dll c10.dll",
+            "abi": "c++",
+            "imports": ["?getCurrentCUDAStream@cuda@c10@@YA?AVCUDAStream@12@C@Z"],
+        },
     },
 }
 

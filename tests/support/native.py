@@ -71,21 +71,34 @@ class _Strings(bytearray):
         return offset
 
 
-def library(*groups, needs=("libcudart.so.12",), abi="c++", cxx11=None, glibc=None):
+def library(
+    *groups,
+    needs=("libcudart.so.12",),
+    abi="c++",
+    cxx11=None,
+    glibc=None,
+    imports=(),
+    exports=(),
+    text=(),
+):
     """An ELF shared object. Each group is a string of targets, or bytes from `fatbin`.
 
     `abi` is how it calls torch: "c++", "stable", or "" for not at all. `glibc` is like "2.34".
+    `imports` and `exports` are more symbols, and `text` is strings that it holds.
     """
-    names = _SYMBOLS[abi] + (_STRING_SYMBOLS[cxx11] if abi == "c++" else [])
+    names = _SYMBOLS[abi] + (_STRING_SYMBOLS[cxx11] if abi == "c++" else []) + list(imports)
     strings = _Strings(b"\0")
     tags = [(1, strings.add(name)) for name in needs]
     symbols = bytes(24) + b"".join(struct.pack("<IB19x", strings.add(name), 0x12) for name in names)
+    symbols += b"".join(struct.pack("<IBxH16x", strings.add(name), 0x12, 1) for name in exports)
+    for each in text:
+        strings.add(each)
     versions = b""
     if glibc:
         libc, version = strings.add("libc.so.6"), strings.add(f"GLIBC_{glibc}")
         versions = struct.pack("<HHIIIIHHII", 1, 1, libc, 16, 0, 0, 0, 2, version, 0)
         tags.append((1, libc))
-    count = len(names) + 1
+    count = len(names) + len(exports) + 1
     hashes = struct.pack("<II", 1, count) + bytes(4 + 4 * count)
 
     body, start = b"", 64 + 2 * 56
@@ -106,7 +119,7 @@ def library(*groups, needs=("libcudart.so.12",), abi="c++", cxx11=None, glibc=No
     return header + load + pointer + body + dynamic
 
 
-def dll(*groups, needs=("cudart64_12.dll",), abi="c++"):
+def dll(*groups, needs=("cudart64_12.dll",), abi="c++", exports=()):
     """A 64-bit PE file. With an `abi` it imports from c10.dll too."""
     imports = {name: ["entry"] for name in needs}
     if abi:
@@ -120,12 +133,19 @@ def dll(*groups, needs=("cudart64_12.dll",), abi="c++"):
         entry = _padded(b"\0\0" + symbols[0].encode() + b"\0", 2)
         directory += struct.pack("<5I", lookup, 0, 0, hint + len(entry), lookup)
         tables += _padded(struct.pack("<QQ", hint, 0) + entry + name.encode() + b"\0", 8)
-    section = _padded(_padded(directory + bytes(20) + tables, 8) + _kernels(groups), 512)
+    section = _padded(directory + bytes(20) + tables, 8)
+    exported, names = address + len(section), _Strings()
+    first = exported + 40 + 4 * len(exports)
+    pointers = b"".join(struct.pack("<I", first + names.add(name)) for name in exports)
+    table = struct.pack("<24xI4xI4x", len(exports), exported + 40) + pointers + names
+    section = _padded(_padded(section + table * bool(exports), 8) + _kernels(groups), 512)
 
     optional = bytearray(240)
     struct.pack_into("<H22xQII", optional, 0, 0x20B, 0x180000000, 0x1000, 512)
     struct.pack_into("<II", optional, 56, address + len(_padded(section, 0x1000)), 512)
     struct.pack_into("<I8xII", optional, 108, 16, address, len(directory) + 20)
+    if exports:
+        struct.pack_into("<II", optional, 112, exported, len(table))
     head = struct.pack("<2s58xI4sHH12xHH", b"MZ", 64, b"PE", 0x8664, 1, len(optional), 0x2022)
     row = struct.pack("<8s4I12xI", b".rdata", len(section), address, len(section), 512, 0x40000040)
     return _padded(head + optional + row, 512) + section

@@ -2,27 +2,32 @@
 
 import contextlib
 import os
+import re
+from collections import Counter
 from typing import Unpack
 
 from cwlock.api.options import Options, Paths, listed, parsed
-from cwlock.api.results import AuditResult, Package
+from cwlock.api.results import AuditResult, Examined, Package
 from cwlock.api.session import Session, StrPath
-from cwlock.auditing import pinned, stack
+from cwlock.auditing import completion, pinned, stack
 from cwlock.auditing.remedies import with_remedies
-from cwlock.auditing.stack import INSTALLED, Audit, Subject, version_of
-from cwlock.compat.model import Unread
+from cwlock.auditing.stack import Audit, Setting
+from cwlock.auditing.subject import INSTALLED, Subject, version_of
+from cwlock.compat.model import Inferred, Scanned, Unread
 from cwlock.errors import InputError
 from cwlock.evidence import installed
 from cwlock.findings import Code, Finding, in_order
 from cwlock.index.definitions import implied_cuda
 from cwlock.inputs.collect import collect
 from cwlock.inputs.pins import PinFile, read_pins
+from cwlock.inputs.requirement import Parts
 from cwlock.inputs.settings import Settings
 from cwlock.knowledge.base import Knowledge
 from cwlock.lock import document
 from cwlock.lock.model import Lock
 from cwlock.solve.request import Request
 from cwlock.target.detect import host_glibc
+from cwlock.target.markers import normalise
 from cwlock.target.spec import TargetSpec
 
 # For pins that do not tell theirs. The catalogue is fullest for it.
@@ -63,6 +68,7 @@ def audit(
     python = (
         installation.python if installation else next((f.python for f in pin_files if f.python), "")
     )
+    typed = _with_machine(typed, pin_files, settings, session)
     named = _spec(typed, settings, locks[:1], python, is_this_machine=bool(env))
     spec = named._replace(python=named.python or _USUAL_PYTHON)
     try:
@@ -78,20 +84,30 @@ def audit(
     findings: list[Finding] = []
     with session.opened(inputs, settings) as request:
         if installation:
-            subjects = _installed(installation, request.knowledge, scan=session.scan)
-            variables = set(session.environ)
+            subjects = installed_subjects(installation, request.knowledge, scan=session.scan)
+            setting = Setting(set(session.environ), is_whole=True)
         else:
             subjects, findings = _pinned(pin_files, spec, request, any_python=not named.python)
-            variables = {setting.variable for lock in locks for setting in lock.environment}
+            setting = Setting({each.variable for lock in locks for each in lock.environment})
+        overrides = [
+            *(text for lock in locks for text in lock.overrides),
+            *(o.text for o in inputs.overrides),
+        ]
+        setting = setting._replace(
+            overridden={normalise(re.split(r"[^\w.-]", text)[0]) for text in overrides}
+        )
         if not subjects:
             raise InputError(f"{', '.join(paths)} names no package", "give pins, or a lock")
-        found = stack.audit(subjects, spec, request, variables)
+        found = stack.audit(subjects, spec, request, setting)
         findings += with_remedies(found, request, spec)
     if other:
         findings += pinned.differences(
-            subjects, pinned.active(other.pins, found.target.host), other_path
+            [subject for subject in subjects if subject.bounds is None],
+            pinned.active(other.pins, found.target.host),
+            other_path,
         )
-    return AuditResult(found.target, _packages(found, request.knowledge), in_order(findings))
+    packages = _packages(found, request.knowledge)
+    return AuditResult(found.target, packages, in_order(findings), _examined(found))
 
 
 def _own_lock(path: str, settings: Settings) -> Lock | None:
@@ -99,6 +115,33 @@ def _own_lock(path: str, settings: Settings) -> Lock | None:
         with contextlib.suppress(document.NotOursError):
             return document.read(path, settings.hardware)
     return None
+
+
+def _with_machine(
+    typed: TargetSpec, files: list[PinFile], settings: Settings, session: Session
+) -> TargetSpec:
+    """What the flags leave unsaid, from the reports among the files."""
+    options = {key: value for file in reversed(files) for key, value in file.machine.options}
+    if names := [name for file in files for name in file.machine.gpus if "sm" not in options]:
+        options["gpu"] = ",".join(name.replace(",", " ") for name in names)
+    unheeded = {"gpu", "sm"} if typed.names_device else set()
+    unheeded |= {"driver"} if typed.sms == () or typed.is_mac or typed.auto else set()
+    unheeded |= (
+        {"platform"}
+        if typed.platform or typed.arm or (typed.sms and "macos" in options.get("platform", ""))
+        else set()
+    )
+    options = {
+        k: v for k, v in options.items() if k not in unheeded and k not in typed.to_options()
+    }
+    try:
+        told = TargetSpec.parse(options, settings.hardware)
+    except InputError as error:
+        hint = "name the machine with --sm or --gpu, --driver and --platform"
+        raise InputError(f"in the report: {error.message}", hint) from None
+    if options:
+        session.notice(f"from the input: {', '.join(f'{k} {v}' for k, v in options.items())}")
+    return typed.over(told)._replace(driver=typed.driver or told.driver)
 
 
 def _spec(
@@ -112,7 +155,7 @@ def _spec(
     return typed.over(TargetSpec.parse({"python": python} if python else {}).over(spec))
 
 
-def _installed(
+def installed_subjects(
     installation: installed.Installation, knowledge: Knowledge, *, scan: bool
 ) -> list[Subject]:
     return [
@@ -123,6 +166,7 @@ def _installed(
             package.requires,
             source=INSTALLED,
             built=bool(package.editable),
+            size=package.size if knowledge.toolkit.is_nvidias(package.name) else 0,
         )
         for package in installation.packages.values()
     ]
@@ -134,9 +178,19 @@ def _pinned(
     """A PyTorch index named in the input says which flavour its unlabelled files are."""
     implied = implied_cuda([index for file in files for index in file.indexes])
     spec = spec._replace(cuda=min(implied, default=spec.cuda))
-    host, device = spec.targets(request.knowledge.hardware)[0]
-    reader = pinned.PinReader(request, host, device.tag, any_python)
-    subjects = reader.read(pinned.active((pin for file in files for pin in file.pins), host))
+    target = spec.targets(request.knowledge.hardware)[0]
+    reader = pinned.PinReader(request, target.host, target.device.tag, any_python)
+    pins = pinned.active((pin for file in files for pin in file.pins), target.host)
+    subjects = reader.read(pins)
+    if not all(file.is_lock for file in files):
+        added = completion.left_out(subjects, pins, request, target, by_flavour=bool(implied))
+        filled = [
+            s._replace(bounds=str(Parts("", p.extras, p.specifier)))
+            for s, p in zip(reader.read(added), added, strict=True)
+        ]
+        unmet = Unread("no release of it was found that fits the pins")
+        filled = [each if each.version else each._replace(evidence=unmet) for each in filled]
+        subjects = list({subject.name: subject for subject in (*subjects, *filled)}.values())
     messages = (f"the {name} index could not be reached" for name in reader.lookup.skipped)
     return subjects, [Finding(Code.INDEX_SKIPPED, "warning", None, text) for text in messages]
 
@@ -144,13 +198,21 @@ def _pinned(
 def _compared(
     installation: installed.Installation, other: PinFile, path: str, spec: TargetSpec
 ) -> AuditResult:
-    subjects = _installed(installation, Knowledge(), scan=False)
+    subjects = installed_subjects(installation, Knowledge(), scan=False)
     packages = (
         Package(s.name, str(s.version), "unknown", "wheel", s.source, notable=False)
         for s in subjects
     )
     differences = pinned.differences(subjects, pinned.active(other.pins, spec.host()), path)
     return AuditResult(None, tuple(packages), in_order(differences))
+
+
+def _examined(found: Audit) -> Examined:
+    evidence = {name: subject.evidence for name, subject in found.subjects.items()}
+    evidence |= {name: member.evidence for name, member in found.members.items()}
+    kinds = Counter(map(type, evidence.values()))
+    chosen = sum(s.bounds is not None and s.version is not None for s in found.subjects.values())
+    return Examined(kinds[Scanned], kinds[Inferred], kinds[Unread], chosen)
 
 
 def _packages(found: Audit, knowledge: Knowledge) -> tuple[Package, ...]:

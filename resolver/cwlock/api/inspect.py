@@ -21,7 +21,7 @@ from cwlock.inputs.collect import collect
 from cwlock.solve.request import Request
 from cwlock.sources.direct import url_of
 from cwlock.target import host as hosts
-from cwlock.target.markers import normalise, parse_typed
+from cwlock.target.markers import Environment, normalise, parse_typed
 from cwlock.target.spec import TargetSpec
 
 # One GPU of each kind that is in wide use.
@@ -46,19 +46,21 @@ def inspect(
     ) as request:
         name, version, file = _find(str(wheel), request, spec)
         member = _member(name, version, file, request)
-    target, verdict, findings = None, None, []
+        lines = request.reader.files.metadata(file).requires if spec.names_device else ()
+    target, verdict, findings, facts = None, None, [], member.facts
     if spec.names_device:
         tagged = (each for tag, each in _PLATFORM_TAGS.items() if re.search(tag, file.filename))
         platform = spec.platform or next((p for p in tagged if not (p.is_mac and spec.sms)), None)
         target = inference.target_for([member], spec._replace(platform=platform), request.knowledge)
         judge = Judge(target, request.knowledge)
-        member = judge.judged(member)
-        verdict, findings = member.judgement.verdict, judge.review([member])
+        requires = Environment(target.host).readable(lines)
+        member = judge.judged(member._replace(requires=requires, lines=lines))
+        verdict, findings = member.judgement.verdict, judge.review([member], is_whole=False)
     if isinstance(member.evidence, Unread):
         findings.append(unverified(str(member), name, member.evidence, "drop --no-scan"))
     sha256 = member.evidence.sha256 if isinstance(member.evidence, Scanned) else file.sha256
     accepted = in_order(map(request.accepted, findings))
-    return Inspection(file.filename, sha256, target, verdict, accepted, member.facts)
+    return Inspection(file.filename, sha256, target, verdict, accepted, facts)
 
 
 class MatrixRow(NamedTuple):

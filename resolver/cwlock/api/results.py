@@ -43,12 +43,25 @@ def findings_json(findings: Iterable[Finding]) -> list[dict[str, str | None]]:
     return [finding.to_json() for finding in findings]
 
 
+class Examined(NamedTuple):
+    """How many packages an audit `read`, judged by their origin, and left `unread`.
+
+    Of all those, it `chose` the versions of some, which the input left open.
+    """
+
+    read: int = 0
+    by_origin: int = 0
+    unread: int = 0
+    chose: int = 0
+
+
 class AuditResult(NamedTuple):
     """The answer of `audit`. `target` is None when only versions were compared."""
 
     target: Target | None
     packages: tuple[Package, ...]
     findings: tuple[Finding, ...]
+    examined: Examined | None = None
 
     @property
     def ok(self) -> bool:
@@ -59,7 +72,7 @@ class AuditResult(NamedTuple):
             "target": self.target and self.target.to_json(),
             "packages": [package.to_json() for package in self.packages],
             "findings": findings_json(self.findings),
-        }
+        } | ({"examined": self.examined._asdict()} if self.examined else {})
 
 
 class LockResult(NamedTuple):

@@ -18,7 +18,7 @@ from cwlock.dotted import cuda_tag
 from cwlock.evidence.catalogue import Catalogue, paths_in_use
 from cwlock.evidence.reader import Reader
 from cwlock.index.definitions import PYPI
-from cwlock.index.lookup import last_patches
+from cwlock.index.lookup import Listed, last_patches
 from cwlock.index.page import File, identify
 from cwlock.index.workers import Workers
 from cwlock.inputs.collect import collect
@@ -28,7 +28,7 @@ from cwlock.solve.request import Request
 from cwlock.solve.resolver import Resolver
 from cwlock.solve.search import GaveUp, Impossible
 from cwlock.target.host import Host
-from cwlock.target.markers import normalise, parse_typed
+from cwlock.target.markers import normalise, parse_typed, pins_exactly
 from cwlock.target.model import Target
 from cwlock.target.spec import TargetSpec, parse_cuda
 
@@ -110,6 +110,11 @@ def query(
     return rows, sorted(catalogue.plain & set(wanted) if wanted else catalogue.plain)
 
 
+def _is_notable(facts: Facts | None) -> bool:
+    """Marks do not count: a plain project is read when its marks matter."""
+    return facts is None or facts._replace(marks=()) != Facts()
+
+
 class _Survey:
     """Adds to a catalogue. It saves after each wheel, so an interruption loses one scan at most."""
 
@@ -128,9 +133,10 @@ class _Survey:
 
     def _keep(self, file: File, scan: Scanned, *, even_empty: bool = False) -> None:
         with self._lock:
-            if scan.sha256 not in self._catalogue.wheels and (even_empty or scan.facts != Facts()):
+            before = self._catalogue.facts(scan.sha256)
+            if (not before or before.unlinked) and (even_empty or _is_notable(scan.facts)):
                 self._catalogue.add(file.filename, scan.sha256, scan.facts)
-                if scan.facts != Facts():
+                if _is_notable(scan.facts):
                     self._catalogue.plain.discard(normalise(file.filename.partition("-")[0]))
                 self._catalogue.save(self._path)
                 self._say(f"added {file.filename}")
@@ -157,12 +163,14 @@ class _Survey:
     def _files(self, requirement: Requirement, host: Host, flavour: str) -> Iterator[File]:
         name = normalise(requirement.name)
         offered = self._lookup.releases(name, flavour, self._request.cutoff)
-        matching = [
-            r for r in offered if requirement.specifier.contains(r.version) and r.wheel(host)
-        ]
+
+        def wheel(listed: Listed) -> File | None:
+            return listed.wheel(host) or listed.wheel(host, any_python=pins_exactly(requirement))
+
+        matching = [r for r in offered if requirement.specifier.contains(r.version) and wheel(r)]
         for listed in last_patches(matching):
             builds = (listed, *self._lookup.variants(name, listed.version.public, flavour))
-            yield from filter(None, (build.wheel(host) for build in builds))
+            yield from filter(None, map(wheel, builds))
 
     def add_stack(self, inputs: Inputs, target: Target) -> None:
         resolver = Resolver(self._request._replace(inputs=inputs), target)
@@ -177,7 +185,7 @@ class _Survey:
         for name, candidate in solution.items():
             member = resolver.examiner.members[candidate]
             file = resolver.graph.selector.file_or_none(candidate)
-            if member.facts != Facts() or not (file and file.is_wheel) or name in plain:
+            if _is_notable(member.facts) or not (file and file.is_wheel) or name in plain:
                 continue
             names = (name, *(requirement.name.lower() for requirement in member.requires))
             near = knowledge.is_special(name) or any(

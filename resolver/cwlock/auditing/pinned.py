@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from packaging.markers import Marker
 from packaging.version import Version
 
-from cwlock.auditing.stack import Subject, version_of
+from cwlock.auditing.subject import Subject, version_of
 from cwlock.compat.model import Unread
 from cwlock.compat.nvidia.labels import labelled_release
 from cwlock.errors import InputError, MalformedError
@@ -103,7 +103,7 @@ class PinReader:
 
     def _subject(self, pin: Pin) -> Subject:
         version, client = version_of(pin.version), self._request.client
-        doubt = Unread("it is built from source, or comes from conda")
+        doubt = Unread("it is built from source, or comes from conda", pin.built_with)
         subject = Subject(pin.name, version, doubt, built=pin.built)
         named = [
             File(f.filename, client.http.adopt(expand(f.url, client.environ)), f.sha256)
@@ -121,8 +121,14 @@ class PinReader:
             return subject
         if version is None:
             return subject._replace(evidence=Unread("it is not pinned to one version"))
-        if self._request.knowledge.toolkit.is_nvidias(pin.name):
-            return subject._replace(evidence=NVIDIAS, source=PYPI)
+        subject = self._pinned(subject, pin, version, named)
+        if self._request.knowledge.toolkit.is_nvidias(pin.name) and isinstance(
+            subject.evidence, Unread
+        ):
+            return subject._replace(evidence=NVIDIAS, source=PYPI, built=False)
+        return subject
+
+    def _pinned(self, subject: Subject, pin: Pin, version: Version, named: list[File]) -> Subject:
         file = wheel_for(named, self._host, any_python=self._any_python)
         if file and file.url and self._may_open(file):
             return self._read(subject._replace(source=self._source(pin)), file)
@@ -190,12 +196,9 @@ class PinReader:
             return subject._replace(evidence=Unread("its file is not named as a wheel is"))
         reachable = not self._request.plan.is_switched_off(file.url)
         lines = self._reader.files.metadata(file).requires if reachable else ()
-        try:
-            requires = self._environment.applying(lines)
-        except ValueError:
-            requires = []
-        evidence = self._reader.wheel(file, requires)
-        return subject._replace(evidence=evidence, requires=lines, is_pure=file.is_pure)
+        evidence = self._reader.wheel(file, self._environment.readable(lines))
+        size = file.size or 0
+        return subject._replace(evidence=evidence, requires=lines, is_pure=file.is_pure, size=size)
 
 
 def _absence(version: Version) -> str:

@@ -1,5 +1,7 @@
 """The smallest change that makes an audited stack run, found by resolving near its pins."""
 
+from typing import NamedTuple
+
 from packaging.version import Version
 
 from cwlock.auditing.stack import Audit
@@ -12,11 +14,26 @@ from cwlock.inputs.model import Line
 from cwlock.solve.outcome import Locked
 from cwlock.solve.request import Request
 from cwlock.solve.targets import Job, resolve
+from cwlock.solve.window import days_between
+from cwlock.target.markers import normalise
 from cwlock.target.model import Nvidia
 from cwlock.target.spec import TargetSpec
 
 # These have a remedy of their own that no change of versions beats.
 _SELF_EVIDENT = (Code.FILE_CLASH, Code.MISSING_FEATURE)
+_LINKS = (Code.TORCH_ABI, Code.UNDEFINED_SYMBOL, Code.MISSING_LIBRARY)
+_YEAR = 365
+
+
+class _Change(NamedTuple):
+    """A remedy, and the most days by which it sets a package back.
+
+    It `is_allowed` if the input, as it stands, lets it be installed.
+    """
+
+    remedy: ChangePins
+    setback: int
+    is_allowed: bool = False
 
 
 def with_remedies(found: Audit, request: Request, spec: TargetSpec) -> list[Finding]:
@@ -31,25 +48,71 @@ def with_remedies(found: Audit, request: Request, spec: TargetSpec) -> list[Find
         and not isinstance(finding.remedy, SetVariable)
     ]
     change = _change(found, {f.package or "" for f in curable}, request, spec) if curable else None
-    return [f._replace(remedy=change) if change and f in curable else f for f in found.findings]
+    if not change:
+        return list(found.findings)
+
+    def cured(finding: Finding) -> Finding:
+        """What the input leaves open may be installed at a version that works."""
+        if change.is_allowed or (found.firm and (finding.code, finding.package) not in found.firm):
+            message = f"unless more is pinned, {finding.message}"
+            finding = finding._replace(severity="warning", message=message)
+        return finding._replace(remedy=change.remedy)
+
+    return [cured(finding) if finding in curable else finding for finding in found.findings]
 
 
-def _change(
-    found: Audit, faulty: set[str], request: Request, spec: TargetSpec
-) -> ChangePins | None:
-    """Only the GPU packages and those that bound the framework take part; the rest may stay."""
+def _change(found: Audit, faulty: set[str], request: Request, spec: TargetSpec) -> _Change | None:
+    """Only the GPU packages and those that they lean on take part; the rest may stay."""
+    knowledge = request.knowledge
+    leaned_on = {normalise(row.needs.name) for row in knowledge.interfaces}
+    leaned_on |= found.providers
     names = [
         name
         for name, member in found.members.items()
-        if not request.knowledge.toolkit.is_nvidias(name)
-        and (name in faulty or not isinstance(member.evidence, Unread))
-        and (name in faulty or torch.bound(member) or member.judgement.verdict != "none")
+        if name in faulty
+        or (name in leaned_on and not isinstance(member.evidence, Unread))
+        or (
+            not (knowledge.toolkit.is_nvidias(name) or isinstance(member.evidence, Unread))
+            and (torch.bound(member) or member.judgement.verdict != "none")
+        )
     ]
-    names.sort(key=lambda name: (name in faulty, name))
-    lines = tuple(Line(name, name, "the audit") for name in names)
+    # Whatever brings in an open package may also bound it.
+    left_open = {name for name in found.members if found.subjects[name].bounds is not None}
+    for name in names:
+        bringers = (n for n in sorted(left_open) if name in found.members[n].needs)
+        names += [n for n in bringers if name in left_open and n not in names]
+    bounds = {name: found.subjects[name].bounds for name in names}
+    for bounded in dict.fromkeys([any(bounds.values()), False]):
+        changes = []
+        # The packages at fault move, unless that sets one back by years and their partners can.
+        for first in (False, True):
+            names.sort(key=lambda name: ((name in faulty) != first, name))
+            lines = tuple(Line(n, n + ((bounded and bounds[n]) or ""), "the audit") for n in names)
+            if not (change := _resolved(lines, found, faulty, request, spec)):
+                break
+            changes.append(change)
+            if change.setback < _YEAR:
+                break
+        if changes:
+            best = min(changes, key=lambda change: change.setback)
+            keeps_bounds = bounded or not any(bounds.values())
+            only_open = {pin.name for pin in best.remedy.pins} <= left_open
+            return best._replace(is_allowed=keeps_bounds and only_open and not best.remedy.driver)
+    return None
+
+
+def _resolved(
+    lines: tuple[Line, ...], found: Audit, faulty: set[str], request: Request, spec: TargetSpec
+) -> _Change | None:
+    """None unless the changed stack has no error, and no broken link that is new."""
+    names = [line.name for line in lines]
     near = request._replace(
         inputs=request.inputs._replace(requirements=lines, constraints=(), overrides=()),
-        shared={name: Version(found.members[name].version.public) for name in names},
+        shared={
+            n: Version(found.members[n].version.public)
+            for n in names
+            if found.subjects[n].bounds is None
+        },
         nearest=True,
     )
     before = found.target.device
@@ -62,13 +125,15 @@ def _change(
         return None
     moved = [package for package in outcome.packages if package.member.name in names]
     pins = tuple(filter(None, (_new_pin(package, found, faulty) for package in moved)))
-    if fails(outcome.findings) or not pins:
+    known = {(finding.code, finding.package) for finding in found.findings}
+    links = (f for f in outcome.findings if f.code in _LINKS and f.severity == "warning")
+    if fails(outcome.findings) or not pins or any((f.code, f.package) not in known for f in links):
         return None
-    after = outcome.target.device
+    after, driver = outcome.target.device, None
     if isinstance(before, Nvidia) and isinstance(after, Nvidia):
-        is_newer = after.cuda.major > before.driver_level.cuda.major
-        return ChangePins(pins, after.driver if is_newer else None)
-    return ChangePins(pins)
+        driver = after.driver if after.cuda.major > before.driver_level.cuda.major else None
+    dates = ((p.member.uploaded, found.members[p.member.name].uploaded) for p in moved)
+    return _Change(ChangePins(pins, driver), max(days_between(*pair) for pair in dates))
 
 
 def _new_pin(package: Locked, found: Audit, faulty: set[str]) -> NewPin | None:

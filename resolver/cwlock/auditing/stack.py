@@ -1,15 +1,13 @@
 """Judging a stack that someone else chose."""
 
-import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import NamedTuple
 
-from packaging.version import InvalidVersion, Version
-
+from cwlock.auditing import declared, doubts
+from cwlock.auditing.subject import Subject
 from cwlock.compat import inference, torch
-from cwlock.compat.judge import Judge, unverified
-from cwlock.compat.model import Evidence, Member, Unread
-from cwlock.dotted import cuda_tag
+from cwlock.compat.model import Member
+from cwlock.evidence.reader import looked_closer
 from cwlock.findings import Code, Finding, SetVariable, in_order
 from cwlock.knowledge.base import Knowledge
 from cwlock.solve.request import Request
@@ -17,65 +15,68 @@ from cwlock.target.markers import Environment, normalise
 from cwlock.target.model import Nvidia, Target
 from cwlock.target.spec import TargetSpec
 
-INSTALLED = "installed"
-
-
-class Subject(NamedTuple):
-    """A package under audit. `assumed` means that the input names no file, so PyPI's was taken."""
-
-    name: str
-    version: Version | None
-    evidence: Evidence
-    requires: tuple[str, ...] = ()
-    source: str = ""
-    assumed: bool = False
-    built: bool = False
-    uploaded: str = ""
-    is_pure: bool = False
-
 
 class Audit(NamedTuple):
-    """A judged stack. `target` has the CUDA release that the stack really uses."""
+    """A judged stack. `target` has the CUDA release that the stack really uses.
+
+    `providers` are the packages that those with errors ask more of than they declare. `firm`
+    are the findings that the input earns alone, without what it leaves open.
+    """
 
     target: Target
     subjects: dict[str, Subject]
     members: dict[str, Member]
     findings: tuple[Finding, ...]
+    providers: set[str]
+    firm: set[tuple[Code, str | None]]
 
 
-def version_of(text: str) -> Version | None:
-    try:
-        return Version(text)
-    except InvalidVersion:
-        return None
+class Setting(NamedTuple):
+    """What is known of the place where a stack runs. A whole one has all that it installs."""
+
+    variables: Collection[str] = ()
+    overridden: Collection[str] = ()
+    is_whole: bool = False
 
 
-def audit(
-    subjects: list[Subject], spec: TargetSpec, request: Request, variables: Collection[str] = ()
-) -> Audit:
-    """`variables` are the environment variables known to be set where the stack runs."""
-    unjudged = _members(subjects, Environment(spec.host()))
-    judge = Judge(_target(unjudged, spec, request.knowledge), request.knowledge)
-    members = {member.name: judge.judged(member) for member in unjudged}
-    findings = [_unless_cured(finding, variables) for finding in judge.review(members.values())]
-    findings += _doubts(subjects)
-    findings += _assumptions(subjects, members, request.knowledge)
+def audit(subjects: list[Subject], spec: TargetSpec, request: Request, setting: Setting) -> Audit:
+    unjudged, knowledge = _members(subjects, Environment(spec.host())), request.knowledge
+    judge = request.reader.judge(_target(unjudged, spec, knowledge), knowledge)
+    members = looked_closer({member.name: judge.judged(member) for member in unjudged}, judge)
+    review = judge.review(members.values(), is_whole=setting.is_whole)
+    findings = [_unless_cured(finding, setting.variables) for finding in review]
+    findings += declared.unmet(members, judge, setting.overridden)
+    findings += doubts.of(subjects, members, knowledge)
     findings += request.idle_acceptances()
     by_name = {subject.name: subject for subject in subjects}
-    return Audit(judge.target, by_name, members, in_order(map(request.accepted, findings)))
+    faulty = [members[f.package] for f in review if f.severity == "error" and f.package in members]
+    faults = judge.faults(members, is_whole=False) if faulty else []
+    providers = {bound.provider for fault in faults for bound in fault.bounds if bound.certain}
+    rules = (rule for m in faulty for rule in judge.rules.applying_to(m.name, m.version))
+    providers |= {normalise(rule.constrains.name) for rule in rules if rule.constrains}
+    accepted = in_order(map(request.accepted, findings))
+    pinned = {name: member for name, member in members.items() if by_name[name].bounds is None}
+    alone = judge.review(pinned.values(), is_whole=False) if pinned != members else findings
+    firm = {(finding.code, finding.package) for finding in alone if finding.severity == "error"}
+    return Audit(judge.target, by_name, members, accepted, providers, firm)
 
 
 def _members(subjects: list[Subject], environment: Environment) -> list[Member]:
-    members = []
-    for subject in subjects:
-        try:
-            requires = tuple(environment.applying(subject.requires))
-        except ValueError:
-            requires = ()
-        if subject.version:
-            member = Member(subject.name, subject.version, subject.evidence, requires)
-            members.append(member._replace(uploaded=subject.uploaded, is_pure=subject.is_pure))
-    needed = {normalise(requirement.name) for member in members for requirement in member.requires}
+    members = [
+        Member(
+            subject.name,
+            subject.version,
+            subject.evidence,
+            environment.readable(subject.requires),
+            uploaded=subject.uploaded,
+            size=subject.size,
+            is_pure=subject.is_pure,
+            lines=subject.requires,
+        )
+        for subject in subjects
+        if subject.version
+    ]
+    needed = {name for member in members for name in member.needs}
     return [member._replace(requested=member.name not in needed) for member in members]
 
 
@@ -99,43 +100,3 @@ def _unless_cured(finding: Finding, variables: Collection[str]) -> Finding:
     if finding.remedy.variable in variables:
         return finding.accepted(f"{finding.remedy.variable} is set")
     return finding._replace(severity="error")
-
-
-def _doubts(subjects: list[Subject]) -> Iterator[Finding]:
-    for subject in subjects:
-        name, version = subject.name, subject.version
-        title = f"{name} {version}" if version else name
-        if isinstance(subject.evidence, Unread):
-            hint = "`cwlock audit --env DIR` reads the files that are really installed"
-            if version is None and not subject.built:
-                hint = "`cwlock resolve` chooses a version that runs"
-            yield unverified(title, name, subject.evidence, hint)
-        is_nightly = version and (
-            re.fullmatch(r"20\d{6}", str(version.dev)) or (version.dev and version.local)
-        )
-        if is_nightly and subject.source != INSTALLED and not subject.built:
-            message = f"{title} is a nightly, which its index will drop"
-            yield Finding(
-                Code.NIGHTLY, "warning", name, message, "keep a copy, or move to a release"
-            )
-
-
-def _assumptions(
-    subjects: list[Subject], members: dict[str, Member], knowledge: Knowledge
-) -> Iterator[Finding]:
-    assumed = (members[s.name] for s in subjects if s.assumed and s.name in members)
-    names = sorted(m.name for m in assumed if m.judgement.verdict != "none" or m.judgement.findings)
-    if names:
-        message = f"assumed PyPI's build of {', '.join(names)}, since the input names no file"
-        yield Finding(Code.ASSUMED_PYPI, "note", None, message, "--env DIR reads what is installed")
-    runtimes = inference.runtime_releases(members.values(), knowledge)
-    framework = members[torch.NAME] if torch.NAME in names else None
-    if framework and runtimes and framework.judgement.cuda not in ("", *map(str, runtimes)):
-        yield Finding(
-            Code.UNVERIFIED,
-            "warning",
-            framework.name,
-            f"PyPI's {framework} is CUDA {framework.judgement.cuda}, but NVIDIA's libraries here "
-            f"are {max(runtimes)}, so it probably came from elsewhere",
-            f"pin it as {framework.name}=={framework.version}+{cuda_tag(max(runtimes))}",
-        )

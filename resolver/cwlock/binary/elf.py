@@ -5,8 +5,9 @@ import re
 import struct
 from collections.abc import Iterator
 
-from cwlock.binary.excerpts import Excerpts, Linkage, string_at
-from cwlock.binary.signatures import in_bytes
+from cwlock.binary import signatures
+from cwlock.binary.excerpts import Excerpts, Linkage, abi_of, string_at
+from cwlock.binary.signatures import in_text
 from cwlock.dotted import Dotted
 
 MAGIC = b"\x7fELF"
@@ -14,14 +15,22 @@ MAGIC = b"\x7fELF"
 # Linkers put the symbol tables first; patchelf moves them to writable segments at the end.
 _HEAD_BYTES = 24 << 20
 _MOVED_BYTES = 24 << 20
-_MAX_SYMBOLS = 200_000
+_MAX_SYMBOLS = 1_000_000
+_MAX_NAME = 4096
 _MAX_TAGS = 1024
 
 _SEGMENT = struct.Struct("<IIQQ8xQ")  # type, flags, offset, address, size in the file
 _LOAD, _DYNAMIC, _WRITABLE = 1, 2, 2
 _NEEDED, _HASH, _STRTAB, _SYMTAB, _STRSZ, _GNU_HASH = 1, 4, 5, 6, 10, 0x6FFFFEF5
+_SONAME, _VERSYM, _VERDEF, _VERNEED = 14, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE
+_SYMBOL = struct.Struct("<IBxH16x")  # name, binding and type, section
+_LOCAL, _WEAK, _HIDDEN = 0, 2, 0x8000
 
 _GLIBC = re.compile(rb"GLIBC_2\.(\d{1,2})[.\0]")
+
+
+class _Cut(Exception):
+    """A table is not wholly within the excerpts."""
 
 
 class Elf:
@@ -54,37 +63,102 @@ class Elf:
                         return
                     yield tag, value
 
-    def _undefined(self, tags: dict[int, int], strings: memoryview) -> Iterator[bytes]:
-        # Word 1 of either hash table bounds the undefined symbols: GNU's hashes only later ones.
-        header = self._at(tags.get(_GNU_HASH) or tags.get(_HASH, -1), 8)
-        if len(header) < 8:
-            return
-        count = min(struct.unpack("<4xI", header)[0], _MAX_SYMBOLS)
-        table = self._at(tags.get(_SYMTAB, -1), count * 24)
-        for name, section in struct.iter_unpack("<I2xH16x", table[: len(table) // 24 * 24]):
-            if not section:
-                yield string_at(strings, name, 32)
+    def _whole(self, address: int, size: int) -> memoryview:
+        if len(found := self._at(address, size)) < size:
+            raise _Cut
+        return found
+
+    def _words(self, layout: str, address: int) -> tuple[int, ...]:
+        return struct.unpack(layout, self._whole(address, struct.calcsize(layout)))
+
+    def _count(self, tags: dict[int, int]) -> int:
+        """Only a hash table tells the number of symbols. GNU's ends with its last chain."""
+        if _HASH in tags:
+            return self._words("<4xI", tags[_HASH])[0]
+        start = tags.get(_GNU_HASH, -1)
+        buckets, first, filters = self._words("<III", start)
+        start += 16 + 8 * filters
+        last = max(self._whole(start, 4 * buckets).cast("I"), default=0)
+        if last < first:
+            # With nothing exported, GNU ld leaves `first` at 1, and the strings follow the symbols.
+            return max(first, (tags.get(_STRTAB, 0) - tags[_SYMTAB]) // _SYMBOL.size)
+        chain = self._at(start + 4 * (buckets + last - first), 4 * _MAX_TAGS)
+        for length, word in enumerate(chain[: len(chain) // 4 * 4].cast("I"), 1):
+            if word & 1:
+                return last + length
+        raise _Cut
+
+    def _chain(self, address: int | None, layout: str) -> Iterator[tuple[int, ...]]:
+        """The address and fields of each entry in a list whose last field leads to the next."""
+        for _ in range(_MAX_TAGS if address else 0):
+            assert address is not None
+            *fields, step = self._words(layout, address)
+            yield address, *fields
+            if not step:
+                return
+            address += step
+
+    def _versions(self, tags: dict[int, int], strings: memoryview) -> dict[int, str]:
+        names = {}
+        for at, number, more in self._chain(tags.get(_VERDEF), "<4xH6xII"):
+            names[number] = self._words("<I", at + more)[0]
+        for at, more in itertools.islice(self._chain(tags.get(_VERNEED), "<8xII"), 128):
+            names |= {number: name for _, number, name in self._chain(at + more, "<6xHII")}
+        return {n: string_at(strings, at).decode("latin-1") for n, at in names.items() if n > 1}
+
+    def _symbols(self, tags: dict[int, int]) -> tuple[list[str], list[str], list[str]]:
+        """The imports, the weak imports and the exports."""
+        if _SYMTAB not in tags:
+            return [], [], []
+        strings = self._whole(tags.get(_STRTAB, -1), tags.get(_STRSZ, 0))
+        if (count := self._count(tags)) > _MAX_SYMBOLS:
+            raise _Cut
+        symbols = _SYMBOL.iter_unpack(self._whole(tags[_SYMTAB], count * _SYMBOL.size))
+        numbers = self._whole(tags[_VERSYM], 2 * count).cast("H") if _VERSYM in tags else None
+        versions, wanted = self._versions(tags, strings), signatures.symbols()
+        imports: list[str] = []
+        weak: list[str] = []
+        exports: list[str] = []
+        budget = 4 * len(strings)
+        for index, (at, info, section) in enumerate(symbols):
+            if info >> 4 == _LOCAL or not (match := wanted.match(strings, at, at + _MAX_NAME)):
+                continue
+            if (budget := budget - len(match[0])) < 0:
+                raise _Cut
+            name, number = match[0].decode("latin-1"), numbers[index] if numbers else 0
+            version = versions.get(number & ~_HIDDEN)
+            into = exports if section else weak if info >> 4 == _WEAK else imports
+            into.append(f"{name}@{version}" if version else name)
+            if section and version and not number & _HIDDEN:
+                exports.append(f"{name}@")
+        return imports, weak, exports
 
     def linkage(self) -> Linkage:
         """Call it once the whole file has passed through `excerpts`."""
         entries = list(itertools.islice(self._dynamic(), _MAX_TAGS))
         tags = dict(entries)
         strings = self._at(tags.get(_STRTAB, -1), tags.get(_STRSZ, 0))
-        needs = [string_at(strings, value) for tag, value in entries if tag == _NEEDED]
-        abi = ""
-        for symbol in self._undefined(tags, strings):
-            if in_bytes("elf-cxx").match(symbol):
-                abi = "c++"
-                break
-            if in_bytes("elf-stable").match(symbol):
-                abi = "stable"
-        string_abi = in_bytes("elf-string-abi").search(strings) if abi == "c++" else None
+
+        def names(kind: int) -> tuple[str, ...]:
+            found = (string_at(strings, value) for tag, value in entries if tag == kind)
+            return tuple(name.decode("ascii", "replace") for name in found)
+
         glibc = max((int(match[1]) for match in _GLIBC.finditer(strings)), default=None)
-        return Linkage(
-            tuple(name.decode("ascii", "replace") for name in needs),
-            abi,
-            bool(string_abi[1]) if string_abi else None,
-            Dotted(2, glibc) if glibc else None,
+        linkage = Linkage(
+            names(_NEEDED),
+            glibc=Dotted(2, glibc) if glibc else None,
+            soname="".join(names(_SONAME)[:1]),
+        )
+        try:
+            imports, weak, exports = self._symbols(tags)
+        except _Cut:
+            return linkage._replace(cut=True)
+        string_abi = next(filter(None, map(in_text("string-abi").match, imports)), None)
+        return linkage._replace(
+            abi=abi_of(imports + weak),
+            cxx11=bool(string_abi[1]) if string_abi else None,
+            imports=tuple(imports),
+            exports=tuple(exports),
         )
 
 

@@ -1,18 +1,33 @@
 """Keeping chosen spans of a file as it streams past, to read them afterwards."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
+from cwlock.binary.signatures import in_text
 from cwlock.dotted import Dotted
 
 
 class Linkage(NamedTuple):
-    """What a native file asks of the dynamic loader."""
+    """What a native file asks of the dynamic loader, and offers it.
+
+    Only the symbols of signatures.toml are listed, and no weak import. `cut` says that a table lay
+    outside the excerpts, so that symbols may be lacking.
+    """
 
     needs: tuple[str, ...] = ()
     abi: str = ""
     cxx11: bool | None = None
     glibc: Dotted | None = None
+    soname: str = ""
+    imports: tuple[str, ...] = ()
+    exports: tuple[str, ...] = ()
+    cut: bool = False
+
+
+def abi_of(imports: Collection[str]) -> str:
+    """How a file with these imports calls the framework."""
+    kinds = (("c++", in_text("cxx-symbols")), ("stable", in_text("stable-symbols")))
+    return next((abi for abi, pattern in kinds if any(map(pattern.match, imports))), "")
 
 
 class Excerpts:

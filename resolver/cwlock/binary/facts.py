@@ -4,10 +4,8 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from cwlock.binary.symbols import Exports
 from cwlock.dotted import Dotted, cuda_in
-
-# That of catalogues. The cache has a number of its own.
-FACTS_FORMAT = 1
 
 
 class Image(NamedTuple):
@@ -37,9 +35,12 @@ class Group(NamedTuple):
 
 
 class Library(NamedTuple):
-    """A native file that holds GPU code, or links a GPU library or the framework.
+    """A native file that holds GPU code, or is, links or opens a GPU library or the framework.
 
     `abi` is how it calls the framework: "c++", "stable" or empty. `cxx11` is its std::string ABI.
+    `imports` are the symbols that it takes from outside its package, and `opens` the libraries
+    that it names without linking them. `cut` says that its symbols could not all be read.
+    `uses` names the extension libraries of its own package that it links.
     """
 
     path: str
@@ -48,6 +49,11 @@ class Library(NamedTuple):
     abi: str = ""
     cxx11: bool | None = None
     glibc: Dotted | None = None
+    soname: str = ""
+    imports: tuple[str, ...] = ()
+    opens: tuple[str, ...] = ()
+    cut: bool = False
+    uses: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -75,7 +81,9 @@ class Facts(NamedTuple):
     with; `cuda` may be "cpu".
 
     `compilers` names each bundled ptxas and its release. `partial` marks a scan that stopped
-    early: such facts can reject a wheel, and never accept one.
+    early: such facts can reject a wheel, and never accept one. `exports` are those of its copies
+    of the framework and of GPU libraries, and `marks` the text of signatures.toml that names no
+    library. `unlinked` facts come from a catalogue that holds no symbols.
     """
 
     libraries: tuple[Library, ...] = ()
@@ -83,6 +91,9 @@ class Facts(NamedTuple):
     framework: str = ""
     compilers: tuple[tuple[str, Dotted], ...] = ()
     partial: bool = False
+    exports: Exports | None = None
+    marks: tuple[str, ...] = ()
+    unlinked: bool = False
 
     @property
     def has_kernels(self) -> bool:
@@ -94,24 +105,30 @@ class Facts(NamedTuple):
         return cuda_in(f"cu{self.cuda}")
 
     def to_json(self) -> dict[str, Any]:
+        """All but the exports."""
         return _without_blanks(
             {
                 "cuda": self.cuda,
                 "torch": self.framework,
                 "compilers": {name: str(release) for name, release in self.compilers},
                 "partial": self.partial or None,
+                "marks": " ".join(self.marks),
+                "unlinked": self.unlinked or None,
                 "libraries": {lib.path: _library_to_json(lib) for lib in self.libraries},
             }
         )
 
     @classmethod
-    def from_json(cls, row: Mapping[str, Any]) -> "Facts":
+    def from_json(cls, row: Mapping[str, Any], exports: Exports | None = None) -> "Facts":
         return cls(
             tuple(_library_from_json(*item) for item in row.get("libraries", {}).items()),
             row.get("cuda", ""),
             row.get("torch", ""),
             tuple((name, Dotted.parse(text)) for name, text in row.get("compilers", {}).items()),
             row.get("partial", False),
+            exports,
+            tuple(row.get("marks", "").split()),
+            row.get("unlinked", False),
         )
 
 
@@ -133,6 +150,11 @@ def _library_to_json(library: Library) -> dict[str, Any]:
             "abi": library.abi,
             "cxx11": library.cxx11,
             "glibc": library.glibc and str(library.glibc),
+            "soname": library.soname,
+            "imports": list(library.imports),
+            "opens": " ".join(library.opens),
+            "cut": library.cut or None,
+            "uses": list(library.uses),
         }
     )
 
@@ -151,4 +173,9 @@ def _library_from_json(path: str, row: Mapping[str, Any]) -> Library:
         row.get("abi", ""),
         row.get("cxx11"),
         Dotted.parse(row["glibc"]) if "glibc" in row else None,
+        row.get("soname", ""),
+        tuple(row.get("imports", ())),
+        tuple(row.get("opens", "").split()),
+        row.get("cut", False),
+        tuple(row.get("uses", ())),
     )

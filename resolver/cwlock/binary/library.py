@@ -9,7 +9,9 @@ from cwlock.binary import elf, fatbin, pe
 from cwlock.binary.cursor import Cursor
 from cwlock.binary.excerpts import Linkage
 from cwlock.binary.facts import Facts, Group, Library
+from cwlock.binary.mentions import Mentions
 from cwlock.binary.signatures import in_text
+from cwlock.binary.symbols import Exports
 from cwlock.dotted import Dotted, cuda_in
 from cwlock.errors import MalformedError
 
@@ -17,8 +19,11 @@ from cwlock.errors import MalformedError
 StopTest = Callable[[Library], bool]
 
 MAX_KINDS = 4096
+MAX_SYMBOLS = 500_000
 
 _HEAD = 4096
+# The framework's and NVIDIA's own libraries are searched for text only up to this size.
+_MAX_SEARCHED = 4 << 20
 _STOP_TEST_EVERY = 16
 _PTXAS_BANNER = b"Cuda compilation tools, release "
 
@@ -37,6 +42,11 @@ class FactsBuilder:
         self._libraries: dict[str, Library] = {}
         self._compilers: dict[str, Dotted] = {}
         self._cuda = self._framework = ""
+        self._marks: set[str] = set()
+        # What any file defines, and what the framework's and NVIDIA's libraries do.
+        self._defined: set[str] = set()
+        self._exports: set[str] = set()
+        self._imports = 0
         self.stopped = False
 
     def add(self, path: str, size: int, chunks: Iterator[bytes]) -> None:
@@ -84,6 +94,10 @@ class FactsBuilder:
     def _add_library(self, path: str, size: int, head: bytes, chunks: Iterable[bytes]) -> None:
         reader = pe.Pe(head) if head.startswith(pe.MAGIC) else elf.Elf(head)
         counts: Counter[Group] = Counter()
+        known, mentions = in_text("libraries").fullmatch, Mentions()
+        is_provider = bool(in_text("providers").fullmatch(path.rpartition("/")[2]))
+        if size <= _MAX_SEARCHED or not is_provider:
+            chunks = mentions.tap(chunks)
         cursor = Cursor(reader.excerpts.tap(chunks))
         for seen, group in enumerate(fatbin.containers(cursor, size, self._budget), 1):
             counts[group] += 1
@@ -94,17 +108,54 @@ class FactsBuilder:
                 if self.stopped:
                     break
         linkage = Linkage() if self.stopped else reader.linkage()
-        needs = tuple(name for name in linkage.needs if in_text("libraries").fullmatch(name))
-        if counts or needs or linkage.abi:
-            self._libraries[path] = Library(path, _groups(counts), needs, *linkage[1:])
+        self._imports += len(linkage.imports)
+        if self._imports + len(self._defined) + len(linkage.exports) > MAX_SYMBOLS:
+            linkage = linkage._replace(imports=(), exports=(), cut=True)
+        self._defined.update(linkage.exports)
+        self._exports.update(linkage.exports if is_provider else ())
+        named = set(filter(known, mentions.found))
+        self._marks |= mentions.found - named
+        library = Library(
+            path,
+            _groups(counts),
+            tuple(filter(known, linkage.needs)),
+            linkage.abi,
+            linkage.cxx11,
+            linkage.glibc,
+            linkage.soname if is_provider and known(linkage.soname) else "",
+            tuple(sorted(set(linkage.imports))),
+            tuple(sorted(named - {*linkage.needs, linkage.soname})),
+            linkage.cut,
+            linkage.needs,
+        )
+        if counts or library.needs or library.abi or library.opens or is_provider:
+            self._libraries[path] = library
 
     def facts(self) -> Facts:
+        extensions = {
+            library.name
+            for library in self._libraries.values()
+            if library.abi and not in_text("providers").fullmatch(library.name)
+        }
+
+        def outward(library: Library) -> Library:
+            imports = (
+                symbol
+                for symbol in library.imports
+                if self._defined.isdisjoint((symbol, f"{symbol}@", symbol.rpartition("@")[0]))
+            )
+            return library._replace(
+                imports=tuple(imports), uses=tuple(sorted(extensions.intersection(library.uses)))
+            )
+
         return Facts(
-            tuple(self._libraries[path] for path in sorted(self._libraries)),
+            tuple(outward(self._libraries[path]) for path in sorted(self._libraries)),
             self._cuda,
             self._framework,
             tuple(sorted(self._compilers.items())),
             self.stopped,
+            Exports.of(self._exports) if self._exports else None,
+            tuple(sorted(self._marks)),
         )
 
 

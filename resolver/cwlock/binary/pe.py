@@ -1,58 +1,99 @@
-"""The import table of a 64-bit Windows DLL, read without seeking."""
+"""The import and export tables of a 64-bit Windows DLL, read without seeking."""
 
+import itertools
 import struct
+from collections.abc import Iterable, Iterator
 
-from cwlock.binary.excerpts import Excerpts, Linkage, string_at
-from cwlock.binary.signatures import in_bytes
+from cwlock.binary.excerpts import Excerpts, Linkage, abi_of, string_at
+from cwlock.binary.signatures import in_text, symbols
 
 MAGIC = b"MZ"
 
 # Linkers keep the names of imports beside the directory that points to them.
 _REACH = 4 << 20
-_MAX_IMPORTS = 1024
+_MAX_EXPORT_BYTES = 24 << 20
+_MAX_DLLS = 1024
+_MAX_SYMBOLS = 200_000
+_MAX_NAME = 4096
+_BY_ORDINAL = 1 << 63
 
 
 class Pe:
     """Reads a DLL's linkage from the parts of it that `excerpts` keeps."""
 
     def __init__(self, head: bytes) -> None:
-        self._directory, self._shift = _import_directory(head) or (0, 0)
-        self._start = max(self._directory - _REACH, 0)
-        self.excerpts = Excerpts(
-            [(self._start, self._directory + _REACH)] if self._directory else []
+        self._sections: list[tuple[int, ...]] = []
+        self._exports = self._exports_size = self._imports = 0
+        self._cut = False
+        self._read_head(head)
+        spans = []
+        if imports := self._offset(self._imports):
+            spans.append((max(imports - _REACH, 0), imports + _REACH))
+        if exports := self._offset(self._exports):
+            spans.append((exports, exports + min(self._exports_size, _MAX_EXPORT_BYTES)))
+        self.excerpts = Excerpts(spans)
+
+    def _read_head(self, head: bytes) -> None:
+        try:
+            (start,) = struct.unpack_from("<I", head, 0x3C)
+            signature, count, optional, magic = struct.unpack_from("<4s2xH12xH2xH", head, start)
+            if signature == b"PE\0\0" and magic == 0x20B:
+                directories = struct.unpack_from("<III", head, start + 24 + 112)
+                self._exports, self._exports_size, self._imports = directories
+                for row in range(start + 24 + optional, len(head), 40)[: min(count, 96)]:
+                    self._sections.append(struct.unpack_from("<12xIII", head, row))
+        except struct.error:
+            pass
+
+    def _offset(self, address: int) -> int:
+        for start, size, offset in self._sections:
+            if start <= address < start + size:
+                return address - start + offset
+        return 0
+
+    def _at(self, address: int, size: int) -> memoryview:
+        offset = self._offset(address)
+        found = self.excerpts.at(offset, size) if offset else memoryview(b"")
+        self._cut = self._cut or not found
+        return found
+
+    def _name(self, address: int) -> str:
+        return string_at(self._at(address, 256), 0).decode("latin-1")
+
+    def _symbols(self, addresses: Iterable[int]) -> tuple[str, ...]:
+        matches = (symbols().match(self._at(address, _MAX_NAME)) for address in addresses)
+        found, budget = [], _MAX_EXPORT_BYTES
+        for match in filter(None, matches):
+            if (budget := budget - len(match[0])) < 0:
+                self._cut = True
+                break
+            found.append(match[0].decode("latin-1"))
+        return tuple(found)
+
+    def _rows(self, address: int, layout: str, limit: int) -> Iterator[tuple[int, ...]]:
+        """Those of a table that ends in zeros."""
+        size = struct.calcsize(layout)
+        table = self._at(address, size * limit) if address else memoryview(b"")
+        return itertools.takewhile(
+            any, struct.iter_unpack(layout, table[: len(table) // size * size])
         )
+
+    def _exported(self) -> Iterator[int]:
+        header = self._at(self._exports, 40) if self._exports else b""
+        count, names = struct.unpack("<24xI4xI4x", header) if len(header) == 40 else (0, 0)
+        self._cut = self._cut or count > _MAX_SYMBOLS or self._exports_size > _MAX_EXPORT_BYTES
+        for (name,) in self._rows(names if count else 0, "<I", min(count, _MAX_SYMBOLS)):
+            yield name
 
     def linkage(self) -> Linkage:
         """Call it once the whole file has passed through `excerpts`."""
-        table = self.excerpts.at(self._directory, 20 * _MAX_IMPORTS)
-        needs = []
-        for (name,) in struct.iter_unpack("<12xI4x", table[: len(table) // 20 * 20]):
-            if not name:
-                break
-            needs.append(string_at(self.excerpts.at(name + self._shift, 256), 0))
-        abi = ""
-        if any(map(in_bytes("pe-libraries").match, needs)):
-            names = self.excerpts.at(self._directory, _REACH)
-            if in_bytes("pe-cxx").search(names):
-                abi = "c++"
-            elif in_bytes("pe-stable").search(names):
-                abi = "stable"
-        return Linkage(tuple(name.decode("ascii", "replace") for name in needs), abi)
-
-
-def _import_directory(head: bytes) -> tuple[int, int] | None:
-    """Its offset in the file, and what turns an address in its section into an offset."""
-    try:
-        (start,) = struct.unpack_from("<I", head, 0x3C)
-        signature, sections, optional_size, magic = struct.unpack_from("<4s2xH12xH2xH", head, start)
-        if signature != b"PE\0\0" or magic != 0x20B:
-            return None
-        (imports,) = struct.unpack_from("<I", head, start + 24 + 120)
-        for number in range(sections):
-            row = start + 24 + optional_size + 40 * number
-            address, size, offset = struct.unpack_from("<12xIII", head, row)
-            if address <= imports < address + size:
-                return imports + offset - address, offset - address
-    except struct.error:
-        pass
-    return None
+        rows = self._rows(self._imports, "<I8xII", _MAX_DLLS)
+        dlls = {self._name(name): lookup or thunks for lookup, name, thunks in rows}
+        tables = (table for name, table in dlls.items() if in_text("libraries").fullmatch(name))
+        entries = (entry for table in tables for (entry,) in self._rows(table, "<Q", _MAX_SYMBOLS))
+        named = (entry for entry in itertools.islice(entries, _MAX_SYMBOLS) if entry < _BY_ORDINAL)
+        imports = self._symbols(entry + 2 for entry in named)
+        exports = self._symbols(self._exported())
+        return Linkage(
+            tuple(dlls), abi_of(imports), imports=imports, exports=exports, cut=self._cut
+        )

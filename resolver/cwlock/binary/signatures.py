@@ -14,3 +14,15 @@ def in_text(key: str) -> re.Pattern[str]:
 @functools.cache
 def in_bytes(key: str) -> re.Pattern[bytes]:
     return re.compile(data.table("signatures").required(key).encode())
+
+
+@functools.cache
+def symbols() -> re.Pattern[bytes]:
+    """Matches the whole of a symbol that is recorded, up to the zero that ends it."""
+    starts = (in_bytes(key).pattern for key in ("framework-symbols", "library-symbols"))
+    return re.compile(rb"(?:%s)[^\0]*(?=\0)" % b"|".join(starts))
+
+
+@functools.cache
+def anchors() -> tuple[bytes, ...]:
+    return tuple(text.encode() for text in data.table("signatures").texts("mention-anchors"))

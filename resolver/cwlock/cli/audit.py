@@ -3,10 +3,10 @@
 import argparse
 
 from cwlock.api.audit import audit
-from cwlock.api.results import AuditResult
+from cwlock.api.results import AuditResult, Examined
 from cwlock.cli import options, report, terminal
 from cwlock.cli.session import TerminalSession
-from cwlock.findings import Code, fails
+from cwlock.findings import fails
 from cwlock.target.model import NoGpu
 
 EXAMPLES = """
@@ -43,22 +43,34 @@ def run(args: argparse.Namespace) -> int:
         print()
     report.findings(result.findings, args)
     if not args.quiet:
-        print(f"\n{_answer(result)}" if result.findings else _answer(result))
+        print(end="\n" if result.findings else "")
+        if result.examined:
+            print(terminal.wrapped(_scope(result.examined)))
+        print(_answer(result))
     return int(fails(result.findings, args.strict))
 
 
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _scope(examined: Examined) -> str:
+    read, by_origin, unread, chose = examined
+    text = f"Examined: kernels, symbols and libraries in {_count(read, 'package')}"
+    text += f"; {by_origin} more by their origin" * bool(by_origin)
+    text += f"; versions chosen for {chose} that the input leaves open" * bool(chose)
+    skipped = f"{_count(unread, 'package')}, and " * bool(unread)
+    return f"{text}. Not examined: {skipped}what only a run shows (`cwlock verify`)."
+
+
 def _answer(result: AuditResult) -> str:
-    target, _, findings = result
-
-    def count(number: int, noun: str) -> str:
-        return f"{number} {noun}{'s' * (number != 1)}"
-
-    if target is None:
-        return f"{count(len(findings), 'difference')}."
+    target, findings = result.target, result.findings
+    if not (target and result.examined):
+        return f"{_count(len(findings), 'difference')}."
     if errors := sum(finding.severity == "error" for finding in findings):
-        return f"This will not run: {count(errors, 'error')}."
-    if doubts := sum(finding.code == Code.UNVERIFIED for finding in findings):
-        return f"No error was found, but {count(doubts, 'package')} could not be verified."
+        return f"This will not run: {_count(errors, 'error')}."
+    if doubts := result.examined.unread:
+        return f"No error was found, but {_count(doubts, 'package')} could not be verified."
     if warnings := sum(finding.severity == "warning" for finding in findings):
-        return f"No error was found, but read the {count(warnings, 'warning')}."
+        return f"No error was found, but read the {_count(warnings, 'warning')}."
     return "Nothing here needs a GPU." if isinstance(target.device, NoGpu) else "The GPU code fits."

@@ -15,6 +15,7 @@ COMMANDS = {
     "resolve": "choose versions that run on a GPU, and write the lock",
     "commands": "print the uv commands that install a lock",
     "sync": "install a lock, and check what was built",
+    "verify": "import each GPU package on this machine, and run a kernel",
     "check": "tell whether a lock is current and untouched, offline",
     "audit": "tell whether pins or an environment will run on a GPU",
     "inspect": "show the GPU code in one wheel",

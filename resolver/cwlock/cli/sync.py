@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import shlex
 import sys
 
 from cwlock.api.install import NOT_READY, Synced, sync
@@ -61,4 +62,8 @@ def run(args: argparse.Namespace) -> int:
         unsaid = [f for f in done.differences if args.quiet and fails([f], args.strict)]
         for finding in (*done.findings, *unsaid):
             terminal.complain(finding.severity, finding.message, finding.hint)
+        if not (args.quiet or fails(findings)) and any(e.verdict != "none" for e in lock.entries):
+            words = ["cwlock", "verify", *[lock.path] * (lock.path != "pylock.toml")]
+            words += ["--venv", args.venv] if args.venv else []
+            print(terminal.wrapped(f"Next: `{shlex.join(words)}` runs each GPU package here."))
     return int(fails(findings, args.strict))

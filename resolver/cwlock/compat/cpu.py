@@ -6,14 +6,13 @@ from packaging.version import Version
 
 from cwlock.binary.facts import Library
 from cwlock.compat import torch
-from cwlock.compat.model import Build, Judgement, Member, Objection, Stack
+from cwlock.compat.model import Build, Fault, Judgement, Member, Objection, Stack
 from cwlock.compat.nvidia import labels
 from cwlock.findings import Code, Finding, LeaveOut
 from cwlock.knowledge.base import Knowledge
 from cwlock.knowledge.recipes import Recipe
 from cwlock.knowledge.rules import Rule
 from cwlock.target.host import Host
-from cwlock.target.markers import normalise
 
 
 def leave_out(name: str, host: Host) -> LeaveOut:
@@ -85,8 +84,7 @@ class CpuJudge:
         """What the framework's GPU build brings along."""
         names, knowledge = [framework.name], self._knowledge
         for name in names:
-            needs = {normalise(requirement.name) for requirement in stack[name].requires}
-            near = filter(knowledge.toolkit.near_gpus.fullmatch, needs & set(stack))
+            near = filter(knowledge.toolkit.near_gpus.fullmatch, stack[name].needs & set(stack))
             names += sorted(set(near) - set(names))
         if any(knowledge.toolkit.tools.fullmatch(n) for n in names):
             # Their toolkit brings NVIDIA's libraries through its extras.
@@ -100,6 +98,12 @@ class CpuJudge:
             f"(--indexes pypi,pytorch) has a smaller one, which would save {saving}"
         )
         return Finding(Code.UNUSED_GPU_CODE, "note", framework.name, message)
+
+    def faults(self, stack: Stack, is_whole: bool) -> Iterator[Fault]:
+        return iter(())
+
+    def worth_reading(self, stack: Stack) -> set[str]:
+        return set()
 
     def compiler_findings(self, rule: Rule, member: Member, stack: Stack) -> Iterator[Finding]:
         return iter(())

@@ -3,22 +3,36 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from cwlock.compat import torch
+from cwlock.compat import links, torch
 from cwlock.compat.cpu import CpuJudge
-from cwlock.compat.model import DeviceJudge, Member, Objection, Stack, Unread, Weight
+from cwlock.compat.model import (
+    DeviceJudge,
+    Fault,
+    Inferred,
+    Member,
+    Objection,
+    Stack,
+    Unread,
+    Weight,
+)
 from cwlock.compat.nvidia.judge import NvidiaJudge
 from cwlock.compat.nvidia.labels import named_major
-from cwlock.findings import Code, Finding
-from cwlock.knowledge.base import Knowledge, Rules
+from cwlock.findings import SEVERITIES, Code, Finding
+from cwlock.knowledge.base import Knowledge, Rules, without_cuda
 from cwlock.knowledge.rules import Rule
 from cwlock.target.markers import normalise
 from cwlock.target.model import Nvidia, Target
+
+_ECHOING = (Code.TORCH_ABI, Code.NO_KERNEL_IMAGE, Code.CUDA_MISMATCH)
 
 
 class Judge:
     """Says what packages are worth on one target, alone and side by side."""
 
-    def __init__(self, target: Target, knowledge: Knowledge) -> None:
+    def __init__(
+        self, target: Target, knowledge: Knowledge, releases: links.Releases = dict
+    ) -> None:
+        self._releases = releases
         self.target = target
         self.knowledge = knowledge
         self.rules = Rules(knowledge, target)
@@ -27,7 +41,13 @@ class Judge:
             self.device = NvidiaJudge(target.host, target.device, knowledge)
 
     def judged(self, member: Member) -> Member:
-        """The member, with its judgement."""
+        """The member, with its judgement, and without the libraries that it can do without."""
+        optional, evidence = self.knowledge.traits(member.name).optional_libraries, member.evidence
+        if optional and isinstance(evidence, Scanned):
+            kept = tuple(x for x in evidence.facts.libraries if not optional.fullmatch(x.name))
+            member = member._replace(
+                evidence=evidence._replace(facts=evidence.facts._replace(libraries=kept))
+            )
         judgement = self.device.judge(member)
         findings, glibc = list(judgement.findings), self.target.host.system
         # A manylinux tag can promise less than the symbols need, and `linux_*` says nothing.
@@ -45,6 +65,14 @@ class Judge:
         """Why a judged member should not be chosen, the most telling reason first."""
         errors = [finding for finding in member.judgement.findings if finding.severity == "error"]
         found = [Objection(f.code, f.reason or f.message, f.remedy) for f in errors]
+        device = self.target.device
+        for rule in self.rules.applying_to(member.name, member.version):
+            release = member.judgement.release if rule.same_cuda else None
+            if release and isinstance(device, Nvidia) and release != device.flavour:
+                reason = (
+                    f"{origin} build is CUDA {release}, not {device.flavour}, and {rule.reason}"
+                )
+                found.append(Objection(rule.code, reason, rule.hint))
         found[:0] = self.device.objections(member, origin)
         return sorted(
             found, key=lambda o: (o.weight == Weight.PREFERENCE, o.code != Code.NO_KERNEL_IMAGE)
@@ -53,19 +81,33 @@ class Judge:
     def ties(self, member: Member) -> list[torch.Tie]:
         return list(torch.ties(member, self.target, self.knowledge))
 
-    def review(self, members: Iterable[Member]) -> list[Finding]:
-        """Every finding about a stack of judged members."""
+    def worth_reading(self, stack: Stack) -> list[str]:
+        """The members with inferred evidence that the rest of this stack calls into doubt."""
+        names = self.device.worth_reading(stack) | links.worth_reading(stack, self.knowledge)
+        return [name for name in sorted(names) if isinstance(stack[name].evidence, Inferred)]
+
+    def faults(self, stack: Stack, *, is_whole: bool = True) -> list[Fault]:
+        """Where the members do not link with each other."""
+        return [
+            *links.framework_faults(stack, self.knowledge, self._releases),
+            *links.interface_faults(stack, self.knowledge),
+            *self.device.faults(stack, is_whole),
+        ]
+
+    def review(self, members: Iterable[Member], *, is_whole: bool = True) -> list[Finding]:
+        """Every finding about judged members. Unless they are whole, more will be installed."""
         stack = {member.name: member for member in members}
         findings = [
             *map(self._weighed, self.device.review(stack)),
             *self._own_findings(stack),
             *self._clash_findings(stack),
-            *torch.abi_findings(stack, self.target, self.knowledge),
+            *(self._weighed(fault.finding) for fault in self.faults(stack, is_whole=is_whole)),
         ]
+        said = list(torch.abi_findings(stack, self.target, self.knowledge))
         for member in stack.values():
             for rule in self.rules.applying_to(member.name, member.version):
-                findings += self._rule_findings(rule, member, stack)
-        return findings
+                said += self._rule_findings(rule, member, stack)
+        return _without_echoes(findings, said)
 
     def clashes(self, names: Iterable[str]) -> list[list[str]]:
         """The sets of packages that overwrite each other."""
@@ -78,6 +120,12 @@ class Judge:
 
     def _weighed(self, finding: Finding) -> Finding:
         """As a note, where the package's kernels are optional."""
+        wheel = without_cuda(finding.package or "")
+        is_side_library = any(
+            row.optional and row.wheel == wheel for row in self.knowledge.libraries
+        )
+        if is_side_library and finding.code == Code.NO_KERNEL_IMAGE:
+            return finding._replace(severity="warning")
         if not self.knowledge.traits(finding.package or "").optional_kernels:
             return finding
         message = f"{finding.message}; it works without these kernels"
@@ -102,7 +150,7 @@ class Judge:
 
     def _clash_findings(self, stack: Stack) -> Iterator[Finding]:
         framework = stack.get(torch.NAME)
-        wanted = {normalise(r.name) for r in framework.requires} if framework else set()
+        wanted = framework.needs if framework else set()
         majors = framework.judgement.majors if framework else frozenset()
         for family in self.clashes(stack):
             keep = max(
@@ -129,10 +177,29 @@ class Judge:
                 yield Finding(
                     rule.code, rule.severity, blamed, message, rule.hint or f"use {wanted}"
                 )
+        elif rule.same_cuda:
+            own, framework = member.judgement.release, stack.get(torch.NAME)
+            theirs = framework.judgement.release if framework else None
+            if own and theirs and own != theirs:
+                message = f"{member} is CUDA {own} and {framework} is CUDA {theirs}: {rule.reason}"
+                hint = rule.hint or f"take both for one CUDA release, or a newer {member.name}"
+                yield Finding(rule.code, rule.severity, member.name, message, hint)
         elif rule.compiles_with:
             yield from self.device.compiler_findings(rule, member, stack)
         elif not (rule.without and any(map(rule.without.fullmatch, stack))):
             yield Finding(rule.code, rule.severity, member.name, rule.reason, rule.hint)
+
+
+def _without_echoes(seen: list[Finding], said: list[Finding]) -> list[Finding]:
+    """Where the files and a rule or a label tell of one fault, the graver speaks; else files."""
+
+    def gravity(findings: list[Finding], of: Finding) -> int:
+        same = (f for f in findings if (f.code, f.package) == (of.code, of.package))
+        ranks = (SEVERITIES[::-1].index(f.severity) for f in same if f.code in _ECHOING)
+        return max(ranks, default=-1)
+
+    kept = [f for f in seen if gravity(seen, f) >= gravity(said, f)]
+    return kept + [f for f in said if gravity(kept, f) < 0]
 
 
 def unverified(title: str, name: str, evidence: Unread, remedy: str) -> Finding:

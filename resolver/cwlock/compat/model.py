@@ -1,6 +1,6 @@
 """Evidence about a package, and the judgement that comes of it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from enum import Enum
 from typing import NamedTuple, Protocol
 
@@ -12,6 +12,7 @@ from cwlock.dotted import Dotted
 from cwlock.findings import Code, Finding, Remedy, Verdict
 from cwlock.knowledge.recipes import Recipe
 from cwlock.knowledge.rules import Rule
+from cwlock.target.markers import normalise
 
 
 class Scanned(NamedTuple):
@@ -22,9 +23,13 @@ class Scanned(NamedTuple):
 
 
 class Inferred(NamedTuple):
-    """Its files need not be read: `reason` shows that they hold no GPU code, or are NVIDIA's."""
+    """Its files need not be read: `reason` shows that they hold no GPU code, or are NVIDIA's.
+
+    `read` reads them after all, for when the rest of a stack calls for that.
+    """
 
     reason: str
+    read: "Callable[[], Evidence] | None" = None
 
 
 class Unread(NamedTuple):
@@ -67,6 +72,7 @@ class Member(NamedTuple):
     """A package of a stack. A fault in one that nobody `requested` may never be met.
 
     `uploaded` is an ISO time or empty. `is_pure` says that its wheel is tagged for any platform.
+    `requires` are its requirements on this host, and `lines` all of them, as its metadata has them.
     """
 
     name: str
@@ -77,6 +83,7 @@ class Member(NamedTuple):
     uploaded: str = ""
     size: int = 0
     is_pure: bool = False
+    lines: tuple[str, ...] = ()
     judgement: Judgement = Judgement()
 
     @property
@@ -86,11 +93,36 @@ class Member(NamedTuple):
             return None
         return self.evidence.facts if isinstance(self.evidence, Scanned) else Facts()
 
+    @property
+    def needs(self) -> set[str]:
+        return {normalise(requirement.name) for requirement in self.requires}
+
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
 
 
 Stack = Mapping[str, Member]
+
+
+class Bound(NamedTuple):
+    """What `consumer` asks of `provider`, beyond its metadata. An uncertain one is a preference.
+
+    `suits` is given another release, with its facts if they are known without a download.
+    """
+
+    consumer: str
+    provider: str
+    text: str
+    why: str
+    suits: Callable[[Version, Facts | None], bool]
+    certain: bool
+
+
+class Fault(NamedTuple):
+    """A finding about two packages, and the bounds that would lead a search away from it."""
+
+    finding: Finding
+    bounds: tuple[Bound, ...] = ()
 
 
 class Weight(Enum):
@@ -140,6 +172,12 @@ class DeviceJudge(Protocol):
 
     def review(self, stack: Stack) -> Iterator[Finding]:
         """What is wrong with the device, or between these packages on it."""
+
+    def faults(self, stack: Stack, is_whole: bool) -> Iterator[Fault]:
+        """Where a package and its GPU libraries do not link. A whole stack has all it installs."""
+
+    def worth_reading(self, stack: Stack) -> set[str]:
+        """The members whose own files would tell what their names cannot."""
 
     def compiler_findings(self, rule: Rule, member: Member, stack: Stack) -> Iterator[Finding]:
         """For a rule with `compiles-with`."""

@@ -1,6 +1,5 @@
 """All that cwlock decides about torch by its name: who extends it, and which release each needs."""
 
-import datetime
 import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -21,18 +20,15 @@ from cwlock.target.model import Nvidia, Target
 
 NAME = "torch"
 
-# Release candidates of torch appear some weeks ahead, and extensions are built against them.
-_HEAD_START = datetime.timedelta(days=35)
-# `torch2.8`, `torch.2.11`, `torch210` and `pt23`.
-_LABEL = re.compile(r"(?:torch|pt)\.?([12])\.?(\d{1,2})(?!\d)")
+# `torch2.8`, `torch.2.11`, `pytorch_2.2`, `torch210` and `pt23`.
+_LABEL = re.compile(r"(?:torch|pt)[._]?([12])\.?(\d{1,2})(?!\d)")
 
 
 class Tie(NamedTuple):
-    """The torch releases that an extension works with. An uncertain tie is an inference."""
+    """The torch releases that an extension says that it works with."""
 
     releases: SpecifierSet
     reason: str
-    certain: bool = True
 
     def allows(self, version: Version) -> bool:
         return self.releases.contains(version.base_version)
@@ -46,8 +42,33 @@ def links(library: Library) -> bool:
     return bool(library.abi) or any(NAME in name or "c10" in name for name in library.needs)
 
 
+def gpu_builds(filenames: Iterable[str]) -> set[str]:
+    """The kinds of GPU that these of torch's libraries are for."""
+    matches = (re.match(r"(?:lib)?(?:torch|c10)_(cuda|hip|xpu)", name) for name in filenames)
+    return {match[1] for match in matches if match}
+
+
 def links_gpu_build(library: Library) -> bool:
-    return any(re.match(r"(lib)?(torch|c10)_(cuda|hip|xpu)", name) for name in library.needs)
+    return bool(gpu_builds(library.needs))
+
+
+def libraries_for(version: Version, libraries: Iterable[Library]) -> list[Library]:
+    """Those that use torch. Of a wheel with one for each release, those named for this one."""
+    named = {each: _LABEL.findall(each.path)[-1:] for each in libraries if links(each)}
+    if len({label for labels in named.values() for label in labels}) < 2:
+        return list(named)
+    own = [(str(version.major), str(version.minor))]
+    return [library for library, labels in named.items() if labels in ([], own)]
+
+
+def is_flavour(version: Version) -> bool:
+    """Whether it is a release under one of PyTorch's own labels."""
+    return bool(re.fullmatch(r"cu\d+", version.local or "")) and not version.is_prerelease
+
+
+def links_alike(version: Version, knowledge: Knowledge) -> bool:
+    """Whether a release exports the same in every flavour: in one, their string ABIs differ."""
+    return f"{version.major}.{version.minor}" not in knowledge.framework.cxx11_sooner.values()
 
 
 def is_extension(member: Member) -> bool:
@@ -87,15 +108,13 @@ def ties(member: Member, target: Target, knowledge: Knowledge) -> Iterator[Tie]:
     libraries = facts.libraries if facts else ()
     compiled = [library for library in libraries if library.groups and library.abi == "c++"]
     stable = not compiled and any(library.abi == "stable" for library in libraries)
-    label, declared = _LABEL.search(local), bound(member)
+    label = _LABEL.search(local)
     built_for = (facts.framework if facts else "") or (f"{label[1]}.{label[2]}" if label else "")
-    is_capped = declared and any(each.operator[0] in "=<~" for each in declared.specifier)
     if built_for:
         specifier = f">={built_for}" if stable else f"=={built_for}.*"
         yield Tie(SpecifierSet(specifier), f"was compiled for torch {built_for}")
-    elif compiled and member.uploaded and not is_capped:
-        yield from _by_date(member.uploaded[:10], knowledge)
-    switches = {library.cxx11 for library in compiled} - {None}
+    # A package that does not ask for torch may never load these libraries.
+    switches = {library.cxx11 for library in compiled if bound(member)} - {None}
     if not switches and (named := re.search(r"cxx11abi(true|false)", local)):
         switches = {named[1] == "true"}
     if len(switches) == 1 and target.host.platform == LINUX_X86:
@@ -106,15 +125,6 @@ def ties(member: Member, target: Target, knowledge: Knowledge) -> Iterator[Tie]:
             yield Tie(SpecifierSet(f">={first}"), "uses the C++11 string ABI")
         else:
             yield Tie(SpecifierSet(f"<{first}"), "uses the string ABI from before C++11")
-
-
-def _by_date(day: str, knowledge: Knowledge) -> Iterator[Tie]:
-    horizon = datetime.date.fromisoformat(day) + _HEAD_START
-    for release, date in knowledge.framework.released.items():
-        if date > horizon:
-            reason = f"uses torch's C++ ABI, and was built on {day}, before torch {release}"
-            yield Tie(SpecifierSet(f"<{release}"), reason, certain=False)
-            return
 
 
 def abi_findings(stack: Stack, target: Target, knowledge: Knowledge) -> Iterator[Finding]:
@@ -137,7 +147,7 @@ def abi_findings(stack: Stack, target: Target, knowledge: Knowledge) -> Iterator
             if not tie.allows(version):
                 yield Finding(
                     Code.TORCH_ABI,
-                    "error" if tie.certain else "warning",
+                    "error",
                     member.name,
                     f"{member} {tie.reason}, and stands beside torch {version}",
                     f"use torch{tie.releases}, another build, or --build {member.name}",

@@ -5,7 +5,7 @@ import glob
 import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from importlib import metadata
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from cwlock.knowledge.base import Knowledge
 from cwlock.target.markers import normalise
 
 _SITES = ("lib/python*/site-packages", "lib/python*/dist-packages", "Lib/site-packages", ".")
+_MAX_SITES = 1000
 
 
 class Installed(NamedTuple):
@@ -31,9 +32,35 @@ class Installed(NamedTuple):
 
     def evidence(self, knowledge: Knowledge, *, scan: bool = True) -> Evidence:
         if knowledge.toolkit.is_nvidias(self.name):
-            return NVIDIAS
+            return NVIDIAS._replace(read=self._read if scan else None)
+        return self._read() if scan else NOT_SCANNED
+
+    @property
+    def size(self) -> int:
+        """Unpacked, as its RECORD has it."""
+        return sum(
+            map(int, re.findall(r",(\d+)\s*$", self.distribution.read_text("RECORD") or "", re.M))
+        )
+
+    def modules(self, holding: Collection[str]) -> list[str]:
+        """The top-level modules to import: its namesake, else those `holding` its native files."""
+        rows = csv.reader((self.distribution.read_text("RECORD") or "").splitlines())
+        pattern = r"([A-Za-z_]\w*)(?:/__init__\.py|\.py|(?:\.[\w-]+)?\.(?:so|pyd))"
+        tops = {match[1] for row in rows if row and (match := re.fullmatch(pattern, row[0]))}
+        if self.editable or not tops:
+            listed = (self.distribution.read_text("top_level.txt") or "").split()
+            tops = set(
+                filter(
+                    str.isidentifier, listed or [self.name.replace("-", "_")] * bool(self.editable)
+                )
+            )
+        native = tops & {name.partition(".")[0] for name in holding}
+        namesakes = {top for top in tops if normalise(top) == self.name}
+        return sorted(namesakes or native or (tops if len(tops) == 1 else ()))
+
+    def _read(self) -> Evidence:
         try:
-            return self._scanned() if scan else NOT_SCANNED
+            return self._scanned()
         except (MalformedError, OSError, ValueError, csv.Error) as error:
             return Unread(f"its files cannot be read ({error})")
 
@@ -64,17 +91,63 @@ class Installation(NamedTuple):
 
 
 def find(path: str) -> Installation:
-    for pattern in _SITES:
-        for site in sorted(glob.glob(os.path.join(glob.escape(path), pattern)), reverse=True):
-            if found := sorted(_packages(site), key=lambda package: package[:2]):
-                python = re.search(r"python(3\.\d+)", os.path.abspath(site))
-                return Installation(
-                    {each.name: each for each in found}, python[1] if python else ""
-                )
-    raise InputError(
-        f"no installed packages were found in {path}",
-        "give a virtual environment, a conda environment or a site-packages folder",
-    )
+    """Of two packages with one name, the one that Python would import."""
+    own = next((site for site in _sites(path) if any(_packages(site))), None)
+    sites = _with_pth([own] if own else list(_sites(path))[:1])
+    sites += _with_pth(list(_system_sites(path)))
+    packages: dict[str, Installed] = {}
+    for site in reversed(sites):
+        packages |= {each.name: each for each in sorted(_packages(site), key=lambda p: p[:2])}
+    if not packages:
+        raise InputError(
+            f"no installed packages were found in {path}",
+            "give a virtual environment, a conda environment or a site-packages folder",
+        )
+    python = re.search(r"python(3\.\d+)", os.path.abspath(sites[0]))
+    return Installation(dict(sorted(packages.items())), python[1] if python else "")
+
+
+def _sites(prefix: str, patterns: Iterable[str] = _SITES) -> Iterator[str]:
+    for pattern in patterns:
+        yield from sorted(glob.glob(os.path.join(glob.escape(prefix), pattern)), reverse=True)
+
+
+def _lines(path: str) -> list[str]:
+    try:
+        with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
+            return [line.strip() for line in file]
+    except OSError:
+        return []
+
+
+def _system_sites(venv: str) -> Iterator[str]:
+    """Those of the Python that a virtual environment was made from, if it lets them in."""
+    pairs = (line.partition("=") for line in _lines(os.path.join(venv, "pyvenv.cfg")))
+    settings = {key.strip().lower(): value.strip() for key, _, value in pairs}
+    if settings.get("include-system-site-packages", "").lower() != "true" or "home" not in settings:
+        return
+    minor = ".".join((settings.get("version") or settings.get("version_info", "")).split(".")[:2])
+    own = f"lib*/python{minor or '*'}/site-packages"
+    yield from _sites(os.path.expanduser("~/.local"), [own])
+    yield from _sites(settings["home"], ["Lib/site-packages"])
+    # Debian's and Fedora's layouts come with the usual one.
+    patterns = [f"local/lib*/python{minor}/*-packages", own, "lib/python3/dist-packages"]
+    yield from _sites(os.path.dirname(settings["home"]), patterns)
+
+
+def _with_pth(sites: list[str]) -> list[str]:
+    """With the folders that their .pth files add. Of code, only `addsitedir` is understood."""
+    found = dict.fromkeys(sites, True)
+    while site := next((each for each, is_due in found.items() if is_due), None):
+        found[site] = False
+        for name in sorted(glob.glob(os.path.join(glob.escape(site), "*.pth"))):
+            for line in _lines(name):
+                is_code = line.startswith(("import ", "import\t"))
+                added = re.findall(r"""addsitedir\(r?["'](.+?)["']""", line) if is_code else [line]
+                for folder in (os.path.normpath(os.path.join(site, each)) for each in added):
+                    if line and os.path.isdir(folder) and len(found) < _MAX_SITES:
+                        found.setdefault(folder, is_code)
+    return list(found)
 
 
 def _packages(site: str) -> Iterator[Installed]:

@@ -1,28 +1,40 @@
 """From a wheel or a source tree to evidence, by the cheapest way that is sure."""
 
+import contextlib
 import copy
+import functools
+from array import array
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.requirements import Requirement
+from packaging.version import Version
 
 from cwlock.binary import wheel
 from cwlock.binary.archive import Archive
 from cwlock.binary.facts import Facts
 from cwlock.binary.library import StopTest
-from cwlock.compat.model import Evidence, Inferred, Scanned, Unread
+from cwlock.binary.signatures import in_text
+from cwlock.binary.symbols import Exports
+from cwlock.compat import torch
+from cwlock.compat.judge import Judge
+from cwlock.compat.model import Evidence, Inferred, Member, Scanned, Stack, Unread
+from cwlock.errors import OfflineError
 from cwlock.evidence.catalogue import Catalogue
 from cwlock.index.client import Client
 from cwlock.index.definitions import Index
 from cwlock.index.files import Files
-from cwlock.index.page import File
+from cwlock.index.page import File, identify
 from cwlock.knowledge.base import Knowledge
+from cwlock.target.host import Host
 from cwlock.target.markers import normalise
+from cwlock.target.model import Target
 
 if TYPE_CHECKING:
     from cwlock.sources.declared import SourceInfo
 
 NVIDIAS = Inferred("NVIDIA's own wheels go by their release")
+UNBUILT = Unread("it is compiled when it is installed")
 NOT_SCANNED = Unread("--no-scan kept it from being read")
 
 
@@ -69,20 +81,21 @@ class Reader:
         self, file: File, requires: Iterable[Requirement] = (), shortcut: Shortcut | None = None
     ) -> Evidence:
         name, toolkit = _project(file), self._knowledge.toolkit
+        read = functools.partial(self.scanned, file)
         if toolkit.is_nvidias(name):
-            return NVIDIAS
+            return NVIDIAS._replace(read=read)
         if "-macosx_" in file.filename:
             return Inferred("a wheel for macOS holds no CUDA code")
         # A project that is near GPUs may gain GPU code in any release.
         names = (name, *(requirement.name.lower() for requirement in requires))
         if self._is_plain(file) and not any(map(toolkit.near_gpus.fullmatch, names)):
-            return Inferred("PyPI's wheels of this project hold no GPU code")
+            return Inferred("PyPI's wheels of this project hold no GPU code", read)
         return self.scanned(file, shortcut)
 
     def scanned(self, file: File, shortcut: Shortcut | None = None) -> Evidence:
         """By the file's own content: from the catalogue, the cache or a scan."""
         known = self._known(file)
-        if known and not known.facts.partial:
+        if known and not known.facts.partial and not self._is_outdated(known.facts):
             return self._noted(file, known)
         if shortcut:
             # Rejecting on the same release for another Python is safe; accepting on it is not.
@@ -103,7 +116,8 @@ class Reader:
             if sha256:
                 self.files.confirm(file, archive, sha256)
         scan = Scanned(facts, sha256 or file.sha256)
-        self.files.client.cache.put("facts", self.files.key(file), (facts.to_json(), scan.sha256))
+        row = (facts.to_json(), scan.sha256, bytes(facts.exports or b""))
+        self.files.client.cache.put("facts", self.files.key(file), row)
         return self._noted(file, scan)
 
     def glance(self, file: File) -> Unread:
@@ -114,10 +128,30 @@ class Reader:
         )
         return Unread("only its build record was read", built_with)
 
+    def releases(self, host: Host) -> dict[Version, Scanned]:
+        """The catalogue's GPU builds of the framework. Each exports what its flavours do."""
+        found = {}
+        suffix = f"{host.platform.machine}.whl"
+        for filename, sha256 in self.catalogue.of_project(torch.NAME):
+            is_here = host.platform.sys_platform in filename and filename.endswith(suffix)
+            facts, named = self.catalogue.facts(sha256) if is_here else None, identify(filename)
+            if facts and facts.exports and facts.release and named and "+" not in named[1]:
+                found[Version(named[1])] = Scanned(facts, sha256)
+        return found
+
+    def judge(self, target: Target, knowledge: Knowledge) -> Judge:
+        """One that can name the releases which an extension links with."""
+
+        @functools.cache
+        def releases() -> dict[Version, Facts]:
+            return {version: scan.facts for version, scan in self.releases(target.host).items()}
+
+        return Judge(target, knowledge, releases)
+
     def source(self, name: str, describe: Callable[[], "SourceInfo"]) -> Evidence:
         """For an sdist, a folder or a checkout."""
         if name in self._knowledge.recipes or describe().has_cuda:
-            return Unread("it is compiled when it is installed")
+            return UNBUILT
         return Inferred("it holds no CUDA source")
 
     def _noted(self, file: File, scan: Scanned) -> Scanned:
@@ -126,10 +160,25 @@ class Reader:
         return scan
 
     def _known(self, file: File) -> Scanned | None:
-        if facts := self.catalogue.facts(file.sha256):
-            return Scanned(facts, file.sha256)
-        row = self.files.client.cache.get("facts", self.files.key(file))
-        return Scanned(Facts.from_json(row[0]), row[1]) if row else None
+        listed = self.catalogue.facts(file.sha256)
+        if not listed or listed.unlinked:
+            row = self.files.client.cache.get("facts", self.files.key(file))
+            if row and not (listed and row[0].get("partial")):
+                exports = Exports(array("Q", row[2])) if row[2] else None
+                return Scanned(Facts.from_json(row[0], exports), row[1])
+        return Scanned(listed, file.sha256) if listed else None
+
+    def _is_outdated(self, facts: Facts) -> bool:
+        """Facts without symbols will do for a wheel that has none to give or to take."""
+        is_provider = any(
+            in_text("providers").fullmatch(each.name)
+            for each in facts.libraries
+            if not each.is_vendored
+        )
+        matters = self._on_scan or is_provider or any(map(torch.links, facts.libraries))
+        return bool(
+            facts.unlinked and matters and self.scans and not self.files.client.http.offline
+        )
 
     def _for_other_python(self, file: File, shortcut: Shortcut) -> Scanned | None:
         sha256 = self.catalogue.for_other_python(file.filename)
@@ -144,6 +193,21 @@ class Reader:
             return False
         page = self.files.client.page(f"{index.url}/{name}/", name, index.absent)
         return page.lists(file.sha256)
+
+
+def looked_closer(stack: Stack, judge: Judge) -> dict[str, Member]:
+    """The stack, after reading each member that the others call into doubt."""
+    members, tried = dict(stack), set[str]()
+    while names := [name for name in judge.worth_reading(members) if name not in tried]:
+        tried.update(names)
+        for name in names:
+            evidence = members[name].evidence
+            if isinstance(evidence, Inferred) and evidence.read:
+                with contextlib.suppress(OfflineError):
+                    evidence = evidence.read()
+            if isinstance(evidence, Scanned):
+                members[name] = judge.judged(members[name]._replace(evidence=evidence))
+    return members
 
 
 def _project(file: File) -> str:

@@ -1,17 +1,30 @@
-"""The pins in what tools print: `pip list`, `pip show`, `conda list` and collect_env."""
+"""The pins in what tools print: `pip list`, `pip show`, `conda list` and environment reports."""
 
 import json
 import re
 from collections.abc import Iterator
 
+from cwlock import data
+from cwlock.dotted import cuda_in
 from cwlock.errors import error_at, quoted
 from cwlock.inputs.pin_model import Pin, PinFile
 from cwlock.inputs.pip_file import BANNER
 from cwlock.inputs.requirement import NAME, normalise, package_name
 from cwlock.table import Table
 
+_NOT_PYTHON = ""
 _VERSION = r"v?\d[\w.+!-]*"
 _HEADER = re.compile(r"\s*Package\s+Version\b")
+_ROW = re.compile(rf"\s*_*{NAME}\s+{_VERSION}(?:\s+(?![;#\\]|--)\S.*)?")
+# A third word of pip's is a build number or a path.
+_CONDA_ROW = re.compile(
+    rf"\s*_*{NAME}\s+\S+\s+(?:\w[\w.+]*\s+[\w/:.<>-]+|[\w.+]*[A-Za-z_][\w.+]*)\s*"
+)
+_CONDA_HEADER = r"(?m)^[# \t]*Name +Version +Build"
+_EXPORTED = re.compile(rf"\s*(_*{NAME})=([^=\s]+)=([^=\s]+)\s*")
+_EXPLICIT = re.compile(r".*/([^/]+)-([^/-]+)-([^/-]+)\.(?:conda|tar\.bz2)(?:#.*)?")
+# The lines of an environment report that give a version outside its list.
+_OWN_LINE = re.compile(rf"[ \t]*(PyTorch|vLLM) [Vv]ersion *: *({_VERSION})")
 
 
 def read(text: str, shown: str) -> PinFile | None:
@@ -19,27 +32,38 @@ def read(text: str, shown: str) -> PinFile | None:
     lines = [
         (f"{shown}:{number}", line.rstrip()) for number, line in enumerate(text.split("\n"), 1)
     ]
+    rows = [(origin, line) for origin, line in lines if line.strip()[:1] not in ("", "#")]
     notices: list[str] = []
     if start := re.search(r"(?m)^[ \t]*\[\s*[{\]]", text):
         pins = _json(text, start.end() - 1, shown)
-    elif re.search(r"(?m)^[ \t]*\[(pip3?|conda)\] ", text):
+    elif re.search(rf"(?m)^[ \t]*\[(pip3?|conda)\] |^{_OWN_LINE.pattern}", text):
         pins = _collect_env(lines, notices)
+    elif re.search(r"(?m)^[ \t]*PyTorch: *\d", text) and re.search(r"(?m)^[ \t]*Python: *3", text):
+        pins = _keyed(lines)
+    elif re.search(_CONDA_HEADER, text) or (rows and all(_CONDA_ROW.fullmatch(r) for _, r in rows)):
+        pins = [_conda_row(row, origin) for origin, row in rows if not _is_conda_title(row)]
+    elif "@EXPLICIT" in text or (
+        any(_EXPORTED.fullmatch(row) for _, row in rows) and "dependencies:" not in text
+    ):
+        pins = [_conda_exported(row, origin) for origin, row in rows if row.strip() != "@EXPLICIT"]
     elif any(_HEADER.match(line) for _, line in lines):
         pins = list(_pip_list(lines, notices))
-    elif re.search(r"(?m)^# Name +Version +Build", text):
-        pins = [
-            _conda_row(line, origin) for origin, line in lines if line and not line.startswith("#")
-        ]
+    elif sum(bool(_ROW.fullmatch(row)) for _, row in rows) > len(rows) / 2 and "==" not in text:
+        pins = list(_pip_list(lines, notices, "Package Version"))
     elif re.search(r"(?m)^Name: .*\s+Version: ", text):
         pins = _pip_show(lines)
     else:
         return None
-    told = re.search(BANNER, text) or re.search(r"Python version *: *(\d+\.\d+)", text)
+    told = re.search(BANNER, text) or re.search(r"Python(?: version)? *: *(3\.\d+)", text)
     python = told[1] if told else ""
+    if others := sum(pin.name == _NOT_PYTHON for pin in pins):
+        notices.append(f"{shown}: left out {others} of conda's packages, which are not Python's")
     for pin in pins:
         if pin.name == "python":
             python = ".".join(pin.version.split(".")[:2])
-    return PinFile([pin for pin in pins if pin.name != "python"], [], notices, python)
+    return PinFile(
+        [pin for pin in pins if pin.name not in ("python", _NOT_PYTHON)], [], notices, python
+    )
 
 
 def _pin(name: str, version: str, origin: str, built: bool) -> Pin:
@@ -60,13 +84,13 @@ def _json(text: str, inside: int, shown: str) -> list[Pin]:
     for row in Table({"entry": rows}, shown).tables("entry"):
         built = "editable_project_location" in row or row.text("channel") not in ("", "pypi")
         name = row.required("name").lstrip("_")
+        name = from_conda(name) if built and "channel" in row else name
         pins.append(_pin(name, row.required("version"), row.where(), built))
     return pins
 
 
-def _pip_list(lines: list[tuple[str, str]], notices: list[str]) -> Iterator[Pin]:
+def _pip_list(lines: list[tuple[str, str]], notices: list[str], header: str = "") -> Iterator[Pin]:
     """A third word may be a build number or a path, and `pip list -v` gives every row a path."""
-    header = ""
     for origin, line in lines:
         if _HEADER.match(line):
             header = line
@@ -82,9 +106,40 @@ def _pip_list(lines: list[tuple[str, str]], notices: list[str]) -> Iterator[Pin]
         yield Pin(normalise(row[1]), row[2], origin, built=paths > int("Installer" in header))
 
 
+def from_conda(name: str) -> str:
+    """The Python project that a conda package installs."""
+    return data.table("conda").table("names").text(name) or name.strip("-_")
+
+
+def _is_conda_title(line: str) -> bool:
+    """micromamba's have no `#`."""
+    is_rule = not re.search(r"\w", line)
+    return is_rule or bool(re.match(rf"{_CONDA_HEADER}|\s*List of packages", line))
+
+
 def _conda_row(line: str, origin: str) -> Pin:
-    name, version, *rest = [*line.split(), ""]
-    return _pin(name.lstrip("_"), version, origin, built="pypi" not in rest)
+    name, version, build, *rest = [*line.split(), "", ""]
+    if build == "pypi_0" or "pypi" in (build, *rest):
+        return _pin(name.lstrip("_"), version, origin, built=False)
+    if name != "python" and re.fullmatch(r"(?:\w*_)?h[0-9a-f]{7}_\w+", build) and "py" not in build:
+        return Pin(_NOT_PYTHON, "", origin)
+    pin = Pin(package_name(from_conda(name), origin), version, origin, built=True)
+    cuda = re.search(r"cuda_?\d[\d.]*\d", build)
+    release = cuda and cuda_in(cuda[0].replace("_", ""))
+    return pin._replace(built_with=str(release or ("cpu" if "cpu" in build else "")))
+
+
+def _conda_exported(line: str, origin: str) -> Pin:
+    if not (match := _EXPORTED.fullmatch(line) or _EXPLICIT.fullmatch(line.strip())):
+        hint = "give the output of `conda list --export` as it was printed"
+        raise error_at(origin, f"{quoted(line)} is not name=version=build", hint)
+    return _conda_row(" ".join(match.groups()), origin)
+
+
+def _keyed(lines: list[tuple[str, str]]) -> list[Pin]:
+    """SGLang's report has a line `name: version` for each package."""
+    matches = ((re.fullmatch(rf"\s*({NAME}): +({_VERSION})", line), at) for at, line in lines)
+    return [_pin(from_conda(m[1].lower()), m[2], origin, False) for m, origin in matches if m]
 
 
 def _collect_env(lines: list[tuple[str, str]], notices: list[str]) -> list[Pin]:
@@ -103,7 +158,16 @@ def _collect_env(lines: list[tuple[str, str]], notices: list[str]) -> list[Pin]:
             notices.append(f"{origin}: skipped {quoted(line)}, which names no version")
             continue
         first = pins.get(pin.name, pin)
-        pins[pin.name] = first._replace(built=first.built or pin.built)
+        pins[pin.name] = first._replace(
+            built=first.built or pin.built, built_with=pin.built_with or first.built_with
+        )
+    for origin, line in lines:
+        if own := _OWN_LINE.match(line):
+            # This line has the label of the build, which PyPI's metadata leaves out.
+            pin = _pin(from_conda(own[1].lower()), own[2], origin, built=False)
+            listed = pins.setdefault(pin.name, pin)
+            if not listed.built and pin.version.startswith(f"{listed.version}+"):
+                pins[pin.name] = listed._replace(version=pin.version)
     return list(pins.values())
 
 

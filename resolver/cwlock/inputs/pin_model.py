@@ -4,6 +4,7 @@ import os
 import re
 from typing import NamedTuple
 
+from cwlock.inputs.machine import Machine
 from cwlock.inputs.model import IndexSetting
 
 
@@ -22,6 +23,7 @@ class Pin(NamedTuple):
     `built` means that no published wheel stands for it: it is editable, or comes from git, a
     folder, conda or a source archive. `folder` is that folder. `choices` are the sets of extras
     and dependency groups under which a pylock's `marker` may hold, the default one first.
+    `built_with` is the CUDA release, or "cpu", that conda's build string gives.
     """
 
     name: str
@@ -34,6 +36,8 @@ class Pin(NamedTuple):
     built: bool = False
     specifier: str = ""
     folder: str = ""
+    extras: tuple[str, ...] = ()
+    built_with: str = ""
     choices: tuple[tuple[frozenset[str], frozenset[str]], ...] = ()
 
 
@@ -44,6 +48,8 @@ class PinFile(NamedTuple):
     indexes: list[IndexSetting]
     notices: list[str]
     python: str
+    is_lock: bool = False
+    machine: Machine = Machine()
 
 
 def file_url(path: str, folder: str = "") -> str:

@@ -4,7 +4,7 @@ import os
 import re
 
 from cwlock.errors import error_at
-from cwlock.inputs import formats, pin_listings, pin_locks, requirement
+from cwlock.inputs import formats, machine, pin_listings, pin_locks, pipfile_lock, requirement
 from cwlock.inputs.gathered import Gathered
 from cwlock.inputs.model import Line
 from cwlock.inputs.pin_model import Pin, PinFile, PinnedFile, file_url, only_python
@@ -20,16 +20,20 @@ def read_pins(path: str, root: str = os.curdir, piped: str = "") -> PinFile:
     """`path` starts from `root`, and is `-` for the text `piped`."""
     found = Gathered(root, piped)
     text, shown = _DECORATION.sub("", found.read(path)), label(path)
-    result = None
-    if not formats.is_toml(path, text):
+    result, told = None, machine.Machine()
+    if pipfile_lock.is_one(text):
+        result = pipfile_lock.read(text, shown)
+    elif not formats.is_toml(path, text):
+        told, text = machine.read(text), machine.without_noise(text)
         result = pin_listings.read(text, shown)
     elif formats.is_lock(document := parse_toml(text, shown)):
         result = pin_locks.read(document, os.path.join(root, os.path.dirname(path)))
+        result = result._replace(is_lock=True)
     result = result or _from_requirements(found, path, text)
-    if not result.pins:
+    if not (result.pins or told.gpus or told.options):
         hint = "give requirements, a lock, or the output of `pip freeze` or `pip list`"
         raise error_at(shown, "it names no package", hint)
-    return result
+    return result._replace(machine=told)
 
 
 def _from_requirements(found: Gathered, path: str, text: str) -> PinFile:
@@ -56,7 +60,12 @@ def _from_requirements(found: Gathered, path: str, text: str) -> PinFile:
             pin = pin._replace(version=fixed.get(pin.name, ""))
         pins.setdefault(pin._replace(origin=""), pin)
     from_conda = [
-        Pin(line.name.strip("-"), found.versions.get(line.origin, ""), line.origin, built=True)
+        Pin(
+            pin_listings.from_conda(line.name),
+            found.versions.get(line.origin, ""),
+            line.origin,
+            built=True,
+        )
         for line in found.conda
         if line.name not in wanted
     ]
@@ -75,6 +84,7 @@ def _pin(found: Gathered, line: Line, folder: str) -> Pin:
     parts = requirement.split(line.text)
     index = next((each.url for each in found.indexes if line.index and each.name == line.index), "")
     pin = Pin(line.name, "", line.origin, parts.marker, index, hashes=line.hashes)
+    pin = pin._replace(extras=tuple(map(requirement.normalise, parts.extras)))
     url = parts.url.partition("#")[0]
     if line.path:
         # pip starts from where it runs, but the file under audit often lies somewhere else.

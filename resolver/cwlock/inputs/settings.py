@@ -21,12 +21,14 @@ _ROW_KEYS: tuple[str, ...] = (
     "compiler",
     "clash",
     "maker",
+    "library",
+    "interface",
     "stacks",
 )
 _ROW_KEYS += ("recipe", "general", "syntax", *hardware.KEYS)
 _OPTION_KEYS = {field.replace("_", "-"): field for field in Invocation._fields if field != "piped"}
 _KEYS = (*spec.KEYS, *_OPTION_KEYS, *_ROW_KEYS, "targets", "constraints", "catalogues", "bind")
-_KEYS += ("index", "rule", "metadata", "dependency-metadata", "accept")
+_KEYS += ("index", "rule", "metadata", "dependency-metadata", "accept", "probe", "symptom")
 _METADATA_KEYS = ("name", "version", "requires-dist", "requires-python")
 # uv's dependency-metadata may have these; the markers in requires-dist already tell the extras.
 _EXTRAS_KEYS = ("provides-extra", "provides-extras")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from cwlock.auditing.stack import version_of
+from cwlock.auditing.subject import version_of
 from cwlock.compat.judge import Judge, unverified
 from cwlock.compat.model import Member, Unread
 from cwlock.evidence import installed

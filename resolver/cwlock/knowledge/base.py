@@ -1,5 +1,7 @@
 """All that is known about packages, in one place."""
 
+import functools
+import re
 from collections.abc import Collection
 
 from packaging.utils import canonicalize_name
@@ -7,15 +9,21 @@ from packaging.version import Version
 
 from cwlock import data
 from cwlock.errors import InputError
+from cwlock.knowledge.libraries import Interface, SharedLibrary
 from cwlock.knowledge.packages import Compiler, Framework, Maker, ToolkitNames, Traits, read_clash
 from cwlock.knowledge.recipes import Recipes
 from cwlock.knowledge.rules import Rule, read_rules
-from cwlock.knowledge.versions import within
 from cwlock.table import Table
 from cwlock.target.hardware import SHIPPED, Hardware
 from cwlock.target.model import Target
 
 _NO_TRAITS = Traits()
+
+
+@functools.cache
+def without_cuda(name: str) -> str:
+    """nvidia-cudnn for nvidia-cudnn-cu12, and cupy for cupy-cuda12x."""
+    return re.sub(r"-cu(da)?\d\dx?$", "", name)
 
 
 class Knowledge:
@@ -35,6 +43,8 @@ class Knowledge:
         self.compilers = [compiler for row in rows("compiler") for compiler in Compiler.read(row)]
         self.clashes = [read_clash(row) for row in rows("clash")]
         self.makers = [Maker.read(row) for row in rows("maker")]
+        self.libraries = [SharedLibrary.read(row) for row in rows("library")]
+        self.interfaces = [Interface.read(row) for row in rows("interface")]
         self.recipes = Recipes(data.table("recipes"), own, hardware)
         self.recipes.check(own.file)
         self._traits: dict[str, Traits] = {}
@@ -52,7 +62,7 @@ class Knowledge:
         self.rules = [rule for rule in rules if rule.id not in off]
 
     def traits(self, name: str) -> Traits:
-        return self._traits.get(name, _NO_TRAITS)
+        return self._traits.get(name) or self._traits.get(without_cuda(name), _NO_TRAITS)
 
     def is_special(self, name: str) -> bool:
         """Whether the package has traits or a recipe, and so is likely to hold GPU code."""
@@ -75,4 +85,4 @@ class Rules:
         return self._by_name[name]
 
     def applying_to(self, name: str, version: Version) -> list[Rule]:
-        return [rule for rule in self.about(name) if within(version, rule.versions)]
+        return [rule.at(version) for rule in self.about(name) if rule.covers(version)]

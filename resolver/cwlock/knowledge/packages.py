@@ -1,6 +1,5 @@
 """The tables of rules.toml other than its rules. docs/rules.md describes their fields."""
 
-import datetime
 import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -13,11 +12,11 @@ from cwlock.knowledge.versions import version_range
 from cwlock.table import Table
 
 
-def _allow(row: Table, fields: tuple[str, ...]) -> None:
+def allow(row: Table, fields: tuple[str, ...]) -> None:
     row.allow([*(field.replace("_", "-") for field in fields), "source"])
 
 
-def _pattern(row: Table, key: str, groups: int = 0) -> re.Pattern[str]:
+def pattern_at(row: Table, key: str, groups: int = 0) -> re.Pattern[str]:
     pattern = row.converted(key, re.compile, row.required(key))
     if pattern.groups < groups:
         raise row.wrong(key, "a pattern with a group in brackets", f"{key} = '(name)-.*'")
@@ -33,21 +32,25 @@ class Traits(NamedTuple):
     library_per_cuda: re.Pattern[str] | None = None
     nearest_library: SpecifierSet | None = None
     optional_kernels: bool = False
+    optional_libraries: re.Pattern[str] | None = None
     cpu_path: bool = False
+    checks: tuple[str, ...] = ()
     loads_cuda: tuple[tuple[SpecifierSet, int], ...] = ()
 
     @classmethod
     def read(cls, row: Table) -> "Traits":
-        _allow(row, cls._fields)
+        allow(row, cls._fields)
         loads = row.table("loads-cuda")
         return cls(
             row.flag("framework"),
             row.text("gpu-builds"),
             row.parsed("core", re.compile),
-            _pattern(row, "library-per-cuda", 1) if "library-per-cuda" in row else None,
+            pattern_at(row, "library-per-cuda", 1) if "library-per-cuda" in row else None,
             row.parsed("nearest-library", version_range),
             row.flag("optional-kernels"),
+            row.parsed("optional-libraries", re.compile),
             row.flag("cpu-path"),
+            tuple(map(canonicalize_name, row.texts("checks"))),
             tuple((loads.converted(k, version_range, k), loads.number(k) or 0) for k in loads),
         )
 
@@ -60,16 +63,17 @@ class ToolkitNames(NamedTuple):
     versioned_as_cuda: re.Pattern[str]
     nvrtc: re.Pattern[str]
     near_gpus: re.Pattern[str]
+    gpu_packages: re.Pattern[str]
     profiler_files: re.Pattern[str]
     unsuffixed_major: int
 
     @classmethod
     def read(cls, shipped: Table, own: Table) -> "ToolkitNames":
         """A project's pattern adds to the shipped one."""
-        _allow(own, cls._fields)
+        allow(own, cls._fields)
         patterns = {
             field: re.compile(
-                "|".join(_pattern(t, key).pattern for t in (shipped, own) if key in t)
+                "|".join(pattern_at(t, key).pattern for t in (shipped, own) if key in t)
             )
             for field in cls._fields[:-1]
             if (key := field.replace("_", "-"))
@@ -85,20 +89,15 @@ class Framework(NamedTuple):
 
     cxx11_from: Dotted
     cxx11_sooner: Mapping[str, str]
-    released: Mapping[Dotted, datetime.date]
     accepts: Mapping[str, SpecifierSet | None]
 
     @classmethod
     def read(cls, shipped: Table, own: Table) -> "Framework":
-        _allow(own, cls._fields)
-        dates, accepts = (own.table(k).over(shipped.table(k)) for k in ("released", "accepts"))
-        for key in dates:
-            if type(dates.data[key]) is not datetime.date:
-                raise dates.wrong(key, "a date", f'"{key}" = 2026-12-17')
+        allow(own, cls._fields)
+        accepts = own.table("accepts").over(shipped.table("accepts"))
         return cls(
             own.converted("cxx11-from", Dotted.parse, own.over(shipped).required("cxx11-from")),
             shipped.mapping("cxx11-sooner") | own.mapping("cxx11-sooner"),
-            dict(sorted((dates.converted(k, Dotted.parse, k), dates.data[k]) for k in dates)),
             {sm: accepts.parsed(sm, version_range) for sm in accepts},
         )
 
@@ -116,10 +115,10 @@ class Compiler(NamedTuple):
 
     @classmethod
     def read(cls, table: Table) -> Iterator["Compiler"]:
-        _allow(table, ("packages", "rows"))
+        allow(table, ("packages", "rows"))
         for package in table.texts("packages"):
             for row in table.tables("rows"):
-                _allow(row, cls._fields[1:])
+                allow(row, cls._fields[1:])
                 yield cls(
                     canonicalize_name(package),
                     row.parsed("versions", version_range),
@@ -140,11 +139,11 @@ class Maker(NamedTuple):
 
     @classmethod
     def read(cls, row: Table) -> "Maker":
-        _allow(row, cls._fields)
-        return cls(row.required("name"), _pattern(row, "label"), _pattern(row, "libraries"))
+        allow(row, cls._fields)
+        return cls(row.required("name"), pattern_at(row, "label"), pattern_at(row, "libraries"))
 
 
 def read_clash(row: Table) -> re.Pattern[str]:
     """Two packages overwrite each other when both match, and capture the same text."""
-    _allow(row, ("names",))
-    return _pattern(row, "names", 1)
+    allow(row, ("names",))
+    return pattern_at(row, "names", 1)

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from cwlock.findings import SEVERITIES, Code, Severity
-from cwlock.knowledge.versions import OWN_SOURCE, version_range
+from cwlock.knowledge.versions import OWN_SOURCE, version_range, within
 from cwlock.table import Table
 from cwlock.target import gpus
 from cwlock.target.hardware import Hardware
@@ -19,7 +20,7 @@ from cwlock.target.model import Nvidia, Target
 
 
 class Rule(NamedTuple):
-    """A [[rule]] row. With no `forbid`, `constrains` or `overrides`, it only gives a finding."""
+    """A [[rule]] row. One that neither `steers` nor `compiles_with` only gives a finding."""
 
     id: str
     package: re.Pattern[str]
@@ -32,6 +33,9 @@ class Rule(NamedTuple):
     forbid: bool
     constrains: Requirement | None
     overrides: Requirement | None
+    same_version: str
+    same_cuda: bool
+    except_label: re.Pattern[str] | None
     compiles_with: str
     compiles_as: tuple[tuple[int, int], ...]
     code: Code
@@ -42,7 +46,17 @@ class Rule(NamedTuple):
 
     @property
     def steers(self) -> bool:
-        return bool(self.forbid or self.constrains or self.overrides)
+        return bool(self.forbid or self.constrains or self.overrides or self.same_cuda)
+
+    def covers(self, version: Version) -> bool:
+        exempt = self.except_label and self.except_label.fullmatch(version.local or "")
+        return within(version, self.versions) and not exempt
+
+    def at(self, version: Version) -> "Rule":
+        """As it holds for one release of its package."""
+        if not self.same_version:
+            return self
+        return self._replace(constrains=parse(f"{self.same_version}=={version.base_version}"))
 
     def concerns(self, target: Target) -> bool:
         present = target.device.gpus if isinstance(target.device, Nvidia) else []
@@ -78,6 +92,10 @@ def read_rules(row: Table, hardware: Hardware) -> Iterator[Rule]:
         forbid=row.flag("forbid"),
         constrains=None if is_table else row.parsed("constrains", parse),
         overrides=row.parsed("overrides", parse),
+        same_version=row.text("same-version")
+        and row.converted("same-version", parse, row.text("same-version")).name,
+        same_cuda=row.flag("same-cuda"),
+        except_label=row.parsed("except-label", re.compile),
         compiles_with=row.text("compiles-with")
         and row.choice("compiles-with", ("nvrtc", "toolkit")),
         compiles_as=tuple(

@@ -38,6 +38,7 @@ class Asked:
         self.pins: Mapping[str, Entry] = locator.pins
         options = inputs.options
         self.cutoff = request.cutoff
+        self.given = request.given
         self.build = set(map(normalise, options.build))
         self.no_build = set(map(normalise, options.no_build))
         nightly = (re.split("[=@]", text, maxsplit=1) for text in options.nightly)

@@ -48,6 +48,7 @@ class Need(NamedTuple):
     optional: bool = False
     rule: Rule | None = None
     preference: Preference | None = None
+    remedy: Remedy = ""
 
     def edge(self) -> Edge:
         return Edge(self.name, self.allowed | ABSENT if self.optional else self.allowed, self)

@@ -5,10 +5,11 @@ import functools
 from collections import Counter
 from collections.abc import Iterator
 
+from cwlock.binary.facts import Facts
 from cwlock.compat import torch
-from cwlock.compat.model import Evidence, Member, Scanned, Weight
-from cwlock.evidence.reader import Reader, Shortcut
-from cwlock.findings import Code
+from cwlock.compat.model import Bound, Evidence, Member, Scanned, Stack, Weight
+from cwlock.evidence.reader import Reader, Shortcut, looked_closer
+from cwlock.findings import Code, Finding
 from cwlock.index.definitions import PYPI
 from cwlock.index.page import File
 from cwlock.index.workers import Workers
@@ -25,6 +26,7 @@ from cwlock.target.model import Nvidia
 MAX_REJECTED_WHEELS = 24
 MAX_REJECTED_BYTES = 4 << 30
 _MAX_FOR_A_PREFERENCE = 3
+_MAX_UNLINKED = 8
 _SCANS_AT_ONCE = 3
 
 
@@ -63,6 +65,7 @@ class Examiner:
         self._reader = reader
         self._requested = set(graph.asked.requested)
         self._rejections: Counter[str] = Counter()
+        self._tries: Counter[tuple[Candidate, str, bool]] = Counter()
         self.members: dict[Candidate, Member] = {}
 
     def approves(self, solution: Solution) -> bool:
@@ -72,8 +75,7 @@ class Examiner:
         """
         waves: dict[int, list[Choice]] = {}
         for _, candidate in sorted(solution.items()):
-            choice = self._graph.choice(candidate)
-            assert isinstance(choice, Choice)
+            choice = self._choice(candidate)
             if candidate not in self.members:
                 self._budget.check(candidate.name)
                 waves.setdefault(self._wave(candidate.name), []).append(choice)
@@ -87,9 +89,72 @@ class Examiner:
                 learned = [
                     self._learn(c, m, solution) for c, m in zip(choices, members, strict=True)
                 ]
-            if any(learned):
+            if any(learned) or self._learn_links(solution):
                 return False
-        return True
+        stack = looked_closer(self._stack(solution), self._judge)
+        read = [m for name, m in stack.items() if m is not self.members[solution[name]]]
+        learned = [self._learn(self._choice(solution[m.name]), m, solution) for m in read]
+        return not (any(learned) or self._learn_links(solution))
+
+    def _choice(self, candidate: Candidate) -> Choice:
+        choice = self._graph.choice(candidate)
+        assert isinstance(choice, Choice)
+        return choice
+
+    def _stack(self, solution: Solution) -> Stack:
+        return {n: self.members[c] for n, c in sorted(solution.items()) if c in self.members}
+
+    def _learn_links(self, solution: Solution) -> bool:
+        """A preference does not move two packages that the old lock holds as they are."""
+        asked, learned = self._graph.asked, False
+
+        def is_pinned(name: str) -> bool:
+            return name in asked.pins and asked.pins[name].version == str(solution[name].version)
+
+        for finding, bounds in self._judge.faults(self._stack(solution), is_whole=False):
+            for bound in () if asked.accepts(finding.code, finding.package) else bounds:
+                if bound.certain or not (is_pinned(bound.consumer) and is_pinned(bound.provider)):
+                    learned |= self._bind(bound, finding, solution)
+        return learned
+
+    def _bind(self, bound: Bound, finding: Finding, solution: Solution) -> bool:
+        """Each release that the catalogue cannot speak for costs a scan, so few are tried."""
+        consumer, provider = solution[bound.consumer], solution[bound.provider]
+        self._tries[consumer, bound.provider, bound.certain] += 1
+        tries = self._tries[consumer, bound.provider, bound.certain]
+        if bound.certain and tries > _MAX_UNLINKED:
+            raise GaveUp(f"{consumer} links with none of {tries} releases tried ({bound.why})")
+        known = self._known_releases() if bound.provider == torch.NAME else {}
+        suiting = [
+            other
+            for other in self._graph.candidates[bound.provider]
+            if other.public != provider.public
+            or (other is not provider and not self._is_alike(other))
+            if bound.suits(other.version, known.get(other))
+        ]
+        if not bound.certain and tries > _MAX_FOR_A_PREFERENCE:
+            suiting = []
+        return self._graph.bind(consumer, bound, suiting, finding.remedy)
+
+    def _is_alike(self, candidate: Candidate) -> bool:
+        return candidate.name != torch.NAME or torch.links_alike(candidate.version, self._knowledge)
+
+    def _known_releases(self) -> dict[Candidate, Facts]:
+        """A catalogued file speaks for its release, if an index in use lists that very file."""
+        scans = self._reader.releases(self._judge.target.host)
+        candidates = [c for c in self._graph.candidates[torch.NAME] if c.public in scans]
+        listing = {
+            c
+            for c in candidates
+            if c.release
+            and any(f.sha256 == scans[c.public].sha256 for f in c.page.files(c.release))
+        }
+        listed = {candidate.public for candidate in listing}
+        return {
+            c: scans[c.public].facts
+            for c in candidates
+            if c in listing or (c.public in listed and self._is_alike(c))
+        }
 
     def _wave(self, name: str) -> int:
         if self._knowledge.traits(name).framework:
@@ -110,6 +175,7 @@ class Examiner:
                 uploaded=candidate.released,
                 size=(file and file.size) or 0,
                 is_pure=bool(file and file.is_pure),
+                lines=choice.requires,
             )
 
         def is_unfit(scan: Scanned) -> bool:

@@ -116,6 +116,7 @@ def explain(causes: Iterable[object], graph: Graph) -> Explanation:
     roots = _rejection_lines(rejections) + _unmet_lines(needs, graph)
     own = sorted({need for need in needs if not need.parent}, key=lambda n: (n.name, n.text, n.why))
     hints = [rejection.remedy for rejection in rejections[:1] if rejection.remedy]
+    hints += [need.remedy for need in needs if need.remedy][:1]
     hints += [f"--no-rule {n.rule.id} switches that rule off" for n in needs if n.rule][:1]
     if bounded := [need for need in own if need.text != need.name]:
         blamed = max(bounded, key=lambda need: sum(other.name == need.name for other in needs))
@@ -143,7 +144,8 @@ def _unmet_lines(needs: list[Need], graph: Graph) -> list[Line]:
     as_of = f" as of {graph.asked.cutoff[:10]}" if graph.asked.cutoff else ""
     lines = {}
     for need in sorted(
-        (n for n in needs if not n.allowed and not n.preference), key=lambda need: need.text
+        (n for n in needs if not (n.allowed or n.preference or n.remedy)),
+        key=lambda need: need.text,
     ):
         candidates = [c for c in graph.candidates[need.name] if not c.variant]
         if candidates:

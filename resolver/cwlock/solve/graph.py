@@ -7,6 +7,8 @@ from packaging.requirements import Requirement
 
 from cwlock.compat import torch
 from cwlock.compat.judge import Judge
+from cwlock.compat.model import Bound
+from cwlock.findings import Remedy
 from cwlock.knowledge.rules import Rule
 from cwlock.solve.asked import Asked
 from cwlock.solve.candidates import Candidate, CandidateLists
@@ -92,14 +94,30 @@ class Graph:
         self._rejected[rejection.candidate] = rejection
 
     def tie(self, candidate: Candidate, ties: Iterable[torch.Tie]) -> None:
-        edges = self._ties[candidate] = []
+        edges = self._ties.setdefault(candidate, [])
         name = torch.NAME
         for tie in ties:
-            guess = Preference(f"tie {candidate.name}", frozenset([candidate.name, name]))
             fitting = [other for other in self.candidates[name] if tie.allows(other.version)]
             mask, text = self.candidates.mask_of(name, fitting), f"{name}{tie.releases}"
             need = Need(candidate, name, text, mask, f"it {tie.reason}", optional=True)
-            edges.append(need._replace(preference=None if tie.certain else guess).edge())
+            edges.append(need.edge())
+
+    def bind(
+        self, candidate: Candidate, bound: Bound, suiting: list[Candidate], remedy: Remedy
+    ) -> bool:
+        """False when it is a preference that has been given up."""
+        pair = frozenset([bound.consumer, bound.provider])
+        wish = (
+            None if bound.certain else Preference(f"link {bound.consumer} {bound.provider}", pair)
+        )
+        if wish and wish.key in self.relaxed:
+            return False
+        mask = self.candidates.mask_of(bound.provider, suiting)
+        need = Need(
+            candidate, bound.provider, bound.text, mask, bound.why, True, None, wish, remedy
+        )
+        self._ties.setdefault(candidate, []).append(need.edge())
+        return True
 
     def keep_apart(self, first: str, second: str) -> bool:
         """False when that has been tried already."""
@@ -185,6 +203,11 @@ class Graph:
         self, parent: Candidate | None, requirement: Requirement, why: str
     ) -> Iterator[Edge]:
         name = normalise(requirement.name)
+        if parent and self.asked.given and name in self.asked.given:
+            version = self.asked.given[name]
+            if version and not requirement.specifier.contains(version, prereleases=True):
+                yield Edge("", 0, Rejection(parent, NO_FILE, f"it needs {requirement}"))
+            return
         overrides, rule = self.overriding(parent, name)
         if parent and requirement.url and not overrides and name not in self.asked.direct:
             reason = f"it needs {name} from a URL"

@@ -23,7 +23,8 @@ class Request(NamedTuple):
 
     `pins` are the entries of the `previous` lock that stay, and `upgrade` those let go by name.
     `shared` are the versions of other targets, which count after the pins. With `nearest`, one of
-    those that must move goes to a neighbouring release and not to the newest.
+    those that must move goes to a neighbouring release and not to the newest. Packages
+    that are `given` are there already, at those versions, and are left out of the answer.
     """
 
     root: str
@@ -36,6 +37,7 @@ class Request(NamedTuple):
     shared: Mapping[str, Version] = {}
     nearest: bool = False
     previous: Lock | None = None
+    given: Mapping[str, Version | None] | None = None
 
     @property
     def client(self) -> Client:

@@ -2,7 +2,6 @@
 
 from packaging.version import Version
 
-from cwlock.compat.judge import Judge
 from cwlock.errors import InputError
 from cwlock.index.registry import LockedIndexes, Registry
 from cwlock.lock.model import Lock
@@ -42,7 +41,7 @@ class Resolver:
         self._solver = chosen or next(iter(SOLVERS))
         if self._solver not in SOLVERS:
             raise InputError(f"there is no solver {chosen!r}", suggestion(self._solver, SOLVERS))
-        self.judge = judge = Judge(target, request.knowledge)
+        self.judge = judge = request.reader.judge(target, request.knowledge)
         environment, reader = Environment(target.host), request.reader
         self.asked = asked = Asked(request, environment)
         self.registry = Registry(

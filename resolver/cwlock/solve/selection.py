@@ -281,7 +281,7 @@ class Selector:
             files = candidate.page.files(candidate.release) if candidate.release else []
             if wheel := best_wheel(files, self._host):
                 return self._reader.files.metadata(candidate.page.locate(wheel)).requires
-        if stated is None and self._declared(candidate) is None:
+        if stated is None and self._declared(candidate) is None and self._asked.given is None:
             reason = "its requirements cannot be read without running its build"
             hint = (
                 f"allow that with --run-setup {candidate.name}, or declare them in a "

@@ -1,5 +1,6 @@
 """Parsing requirements, and deciding which of them apply to a host."""
 
+import contextlib
 import functools
 import re
 from collections.abc import Callable, Iterable
@@ -52,6 +53,14 @@ class Environment:
             if self.holds(marker, extra) and not (extra and self.holds(marker)):
                 found.append(parse(text.strip()))
         return found
+
+    def readable(self, lines: Iterable[str], extra: str = "") -> tuple[Requirement, ...]:
+        """As `applying`, for a package that is there already: invalid lines are passed over."""
+        found = []
+        for line in lines:
+            with contextlib.suppress(ValueError):
+                found += self.applying([line], extra)
+        return tuple(found)
 
 
 def parse_typed(text: str) -> Requirement:

@@ -6,9 +6,20 @@ from packaging.version import Version
 
 from cwlock.binary.facts import Facts, Library
 from cwlock.compat import torch
-from cwlock.compat.model import Build, Judgement, Member, Objection, Scanned, Stack, Unread, Weight
-from cwlock.compat.nvidia import compilers, kernels, labels
+from cwlock.compat.model import (
+    Build,
+    Fault,
+    Judgement,
+    Member,
+    Objection,
+    Scanned,
+    Stack,
+    Unread,
+    Weight,
+)
+from cwlock.compat.nvidia import compilers, kernels, labels, libraries, reading
 from cwlock.compat.nvidia.builds import Builder
+from cwlock.compat.nvidia.supply import Supply
 from cwlock.dotted import Dotted
 from cwlock.findings import Code, Finding, Severity, UpgradeDriver, Verdict
 from cwlock.knowledge.base import Knowledge
@@ -53,7 +64,9 @@ class NvidiaJudge:
             return Judgement(
                 "missing", (Finding.about(name, Code.NO_KERNEL_IMAGE, "error", text, hint),)
             )
-        if self._knowledge.toolkit.is_nvidias(name) and not isinstance(evidence, Scanned):
+        if self._knowledge.toolkit.is_nvidias(name) and not (
+            member.facts and member.facts.has_kernels
+        ):
             judgement = self._by_release(member)
         elif isinstance(evidence, Unread):
             judgement = self._by_label(member, evidence)
@@ -203,8 +216,8 @@ class NvidiaJudge:
         severity: Severity = "error"
         own = member.judgement.majors
         if not torch.is_extension(member):
-            libraries = filter(toolkit.libraries.fullmatch, stack)
-            provided = {labels.named_major(library, self._knowledge) for library in libraries}
+            present = filter(toolkit.libraries.fullmatch, stack)
+            provided = {labels.named_major(library, self._knowledge) for library in present}
             if not framework or member.judgement.self_contained or own & provided:
                 return
             severity = "error" if member.requested else "warning"
@@ -216,6 +229,17 @@ class NvidiaJudge:
             f"{member} is built for CUDA {min(own)}, and {other} CUDA {min(theirs)}",
             f"take a CUDA {min(theirs)} build of {name}, or a CUDA {min(own)} {torch.NAME}",
         )
+
+    def faults(self, stack: Stack, is_whole: bool) -> Iterator[Fault]:
+        """A package of another CUDA major lacks every library, and has a finding for that."""
+        said = {f.package for m in stack.values() for f in self._mismatch_findings(m, stack)}
+        faults = libraries.faults(
+            Supply(stack, self._host, self._device, self._knowledge), is_whole
+        )
+        return (fault for fault in faults if fault.finding.package not in said)
+
+    def worth_reading(self, stack: Stack) -> set[str]:
+        return reading.worth_reading(Supply(stack, self._host, self._device, self._knowledge))
 
     def compiler_findings(self, rule: Rule, member: Member, stack: Stack) -> Iterator[Finding]:
         if member.judgement.verdict != "missing":

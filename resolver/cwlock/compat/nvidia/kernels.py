@@ -1,5 +1,7 @@
 """Whether the kernels that a scan found load on the device."""
 
+import itertools
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -24,14 +26,16 @@ def condemns(library: Library, traits: Traits, device: Nvidia) -> bool:
     wide = [group for group in library.groups if _span(group) > 1]
     images = {image for group in wide for image in group.images}
     # Whether a Tegra loads desktop code depends on the toolkit, which is not known yet.
-    return sum(group.containers for group in wide) >= 16 and any(
+    return _containers(wide) >= 16 and any(
         not (gpu.shares_from or any(loading.loads(i, gpu, None, device.hardware) for i in images))
         for gpu in device.gpus
     )
 
 
 def other_build(gpu: Gpu) -> str:
-    toolkits = f"CUDA {gpu.last} or older" if gpu.last else "another release or CUDA"
+    toolkits = (
+        f"an older release, for CUDA {gpu.last} or older" if gpu.last else "another release or CUDA"
+    )
     return f"take a build that has it, from {toolkits}"
 
 
@@ -43,6 +47,10 @@ def reach(images: tuple[Image, ...], sm: int) -> str:
     if sm < sms[0]:
         return f"starts at sm_{sms[0]}"
     return "is for " + ", ".join(map(str, images))
+
+
+def _containers(groups: list[Group]) -> int:
+    return sum(group.containers for group in groups)
 
 
 def _span(group: Group) -> int:
@@ -94,10 +102,12 @@ class Kernels(NamedTuple):
 
     @property
     def images(self) -> tuple[Image, ...]:
-        """What every core group has; for a wheel of one-GPU groups, what any has."""
-        sets = [set(group.images) for group in self.core]
-        shared = set.intersection(*sets) if _span(self.core[0]) > 1 else set()
-        return tuple(sorted(shared or set().union(*sets)))
+        """What most core groups have; for a wheel of one-GPU groups, what any has."""
+        counts: Counter[Image] = Counter()
+        for group in self.core:
+            counts.update(dict.fromkeys(group.images, group.containers))
+        half = _containers(self.core) / 2 if _span(self.core[0]) > 1 else 0
+        return tuple(sorted([image for image in counts if counts[image] > half] or counts))
 
     @property
     def verdict(self) -> Verdict:
@@ -129,8 +139,13 @@ class Kernels(NamedTuple):
         return loading.outcome(group, gpu, self.device, self.built_with)
 
     def _core_outcome(self, gpu: Gpu) -> loading.Outcome:
-        decide = max if _span(self.core[0]) > 1 else min
-        return decide((self._outcome(g, gpu) for g in self.core), key=loading.BEST_FIRST.index)
+        """The best that most core groups reach; for a wheel of one-GPU groups, that any does."""
+        counts: Counter[loading.Outcome] = Counter()
+        for group in self.core:
+            counts[self._outcome(group, gpu)] += group.containers
+        half = _containers(self.core) / 2 if _span(self.core[0]) > 1 else 0
+        reached = itertools.accumulate(counts[outcome] for outcome in loading.BEST_FIRST)
+        return next(o for o, n in zip(loading.BEST_FIRST, reached, strict=True) if n > half)
 
     def _groups(self, gpu: Gpu, outcome: loading.Outcome) -> list[Group]:
         own = [library for library in self.libraries if not library.is_vendored]
@@ -162,8 +177,14 @@ class Kernels(NamedTuple):
     def _partial_findings(self, gpu: Gpu) -> Iterator[Finding]:
         if lost := [g for g in self._groups(gpu, "missing") if loading.near_misses(g, gpu)]:
             images = sorted({str(i) for group in lost for i in loading.near_misses(group, gpu)})
-            count = sum(group.containers for group in lost)
+            count = _containers(lost)
             groups = "1 group" if count == 1 else f"{count} groups"
             text = f"{{its}} {' and '.join(images)} kernels ({groups}) do not load on sm_{gpu.sm}"
             hint = "features that use them will fail; a CUDA 13 build may cover this GPU"
+            yield Finding.about(self.name, Code.PARTIAL_KERNELS, "warning", text, hint)
+        wide = self.core if _span(self.core[0]) > 1 else []
+        if rest := [g for g in wide if self._outcome(g, gpu) == "missing" and g not in lost]:
+            share = f"{_containers(rest)} of {{its}} {_containers(wide)} core groups"
+            text = f"there is no code for sm_{gpu.sm} in {share}"
+            hint = "features that use them will fail"
             yield Finding.about(self.name, Code.PARTIAL_KERNELS, "warning", text, hint)

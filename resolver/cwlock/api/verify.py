@@ -1,0 +1,163 @@
+"""On the machine itself: import each GPU package, and have it run a kernel."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from cwlock.api.audit import installed_subjects
+from cwlock.api.results import findings_json
+from cwlock.api.session import Session
+from cwlock.auditing import stack
+from cwlock.auditing.declared import is_gpu_package
+from cwlock.auditing.subject import version_of
+from cwlock.compat.model import Member
+from cwlock.errors import InputError
+from cwlock.evidence import installed
+from cwlock.findings import Code, Finding, Severity, in_order
+from cwlock.inputs.collect import collect
+from cwlock.inputs.model import Invocation
+from cwlock.install.trial import Runner, Trial, python_of
+from cwlock.knowledge import probes
+from cwlock.knowledge.probes import Probe
+from cwlock.lock.model import Lock
+from cwlock.target import gpus
+from cwlock.target.detect import host_glibc
+from cwlock.target.model import Nvidia, Target
+from cwlock.target.spec import TargetSpec
+
+IMPORT = "import"
+
+
+class Verification(NamedTuple):
+    """The answer of `verify`. `target` is this machine, and `verdicts` are the lock's."""
+
+    target: Target
+    versions: dict[str, str]
+    verdicts: dict[str, str]
+    trials: tuple[Trial, ...]
+    findings: tuple[Finding, ...]
+
+    @property
+    def has_gpu(self) -> bool:
+        return isinstance(self.target.device, Nvidia)
+
+    def to_json(self) -> dict[str, Any]:
+        rows = [
+            trial._asdict()
+            | {"version": self.versions[trial.package], "locked": self.verdicts.get(trial.package)}
+            for trial in self.trials
+        ]
+        return {
+            "target": self.target.to_json(),
+            "gpu": self.has_gpu,
+            "checks": rows,
+            "findings": findings_json(self.findings),
+        }
+
+
+def verify(
+    session: Session, lock: Lock | None, venv: str, seconds: float, report: Callable[[Trial], None]
+) -> Verification:
+    """`report` is given each trial as it ends."""
+    settings, python = session.settings(lock.root if lock else ""), python_of(venv)
+    known, symptoms = probes.probes(settings.table), probes.symptoms(settings.table)
+    installation = installed.find(venv)
+    spec = TargetSpec.parse({"python": installation.python} if installation.python else {})
+    spec = spec._replace(glibc=host_glibc())
+    try:
+        is_for_cpu = lock and not isinstance(lock.target.device, Nvidia)
+        spec = spec._replace(sms=()) if is_for_cpu else spec.detected(settings.hardware)
+    except InputError:
+        spec = spec._replace(sms=())
+    inputs = collect(Invocation(), settings, lock.root if lock else session.folder, locking=False)
+    with session.opened(inputs, settings, lock.root if lock else "") as request:
+        subjects = installed_subjects(installation, request.knowledge, scan=True)
+        setting = stack.Setting(set(session.environ), is_whole=True)
+        found = stack.audit(subjects, spec, request, setting)
+    runner = Runner(python, session.environ, seconds, symptoms, bool(spec.sms))
+    verdicts: dict[str, str] = {entry.name: entry.verdict for entry in lock.entries} if lock else {}
+    trials = []
+    for name, member in found.members.items():
+        own = [probe for probe in known if _applies(probe, name, found)]
+        is_wanted = is_gpu_package(member, request.knowledge) and (not lock or name in verdicts)
+        if own or (is_wanted and not request.knowledge.toolkit.is_nvidias(name)):
+            for trial in _trials(member, installation.packages[name], own, runner):
+                report(trial)
+                trials.append(trial)
+    findings = [
+        *_failures(trials, found.members, verdicts),
+        *_from_files(trials, found),
+        *(_differences(lock, found) if lock else ()),
+    ]
+    if not spec.sms:
+        why = "the lock is for no GPU" if is_for_cpu else "no GPU was found"
+        findings.append(
+            Finding(Code.UNVERIFIED, "note", None, f"{why}, so only imports were tried")
+        )
+    versions = {name: str(member.version) for name, member in found.members.items()}
+    accepted = in_order(map(request.accepted, findings))
+    return Verification(found.target, versions, verdicts, tuple(trials), accepted)
+
+
+def _applies(probe: Probe, name: str, found: stack.Audit) -> bool:
+    has_company = not probe.beside or any(map(probe.beside.fullmatch, found.members))
+    return bool(probe.package.fullmatch(name) and has_company)
+
+
+def _trials(
+    member: Member, package: installed.Installed, own: list[Probe], runner: Runner
+) -> Iterator[Trial]:
+    libraries = member.facts.libraries if member.facts else ()
+    if modules := package.modules({library.path.partition("/")[0] for library in libraries}):
+        yield (trial := runner.run(member.name, IMPORT, f"import {', '.join(modules)}"))
+        if trial.status != "passed":
+            return
+    for probe in own if runner.has_gpu else ():
+        yield runner.run(member.name, probe.name, probe.code)
+
+
+def _failures(
+    trials: list[Trial], members: dict[str, Member], verdicts: dict[str, str]
+) -> Iterator[Finding]:
+    for trial in trials:
+        if trial.status == "failed":
+            message = f"{members[trial.package]} fails at its {trial.step}: {trial.cause}"
+            if (verdict := verdicts.get(trial.package)) in ("native", "jit"):
+                message += f" (the lock says {verdict})"
+            yield Finding(Code.RUN_FAILED, "error", trial.package, message, trial.remedy)
+
+
+def _from_files(trials: list[Trial], found: stack.Audit) -> Iterator[Finding]:
+    """The errors of an audit stand, unless the package's kernels have just been seen to run."""
+    failed = {trial.package for trial in trials if trial.status == "failed"}
+    ran = {t.package for t in trials if t.status == "passed" and t.step != IMPORT} - failed
+    for finding in found.findings:
+        if finding.severity == "error" and finding.package in ran:
+            message = f"its probes ran, though its files suggest otherwise: {finding.message}"
+            yield Finding(Code.DIFFERS, "warning", finding.package, message, finding.remedy)
+        elif finding.code == Code.NEEDS_GPU and finding.severity != "error":
+            continue
+        elif finding.severity == "error" or (
+            finding.severity == "warning" and finding.package in failed
+        ):
+            yield finding
+
+
+def _differences(lock: Lock, found: stack.Audit) -> Iterator[Finding]:
+    here, locked = found.target.device, lock.target.device
+    if isinstance(here, Nvidia) and isinstance(locked, Nvidia):
+        is_served = set(here.sms) <= set(locked.sms) and here.driver >= locked.driver
+        if not is_served:
+            message = (
+                f"this machine has {gpus.label(here.sms)} and driver {here.driver}, and the lock "
+                f"is for {gpus.label(locked.sms)} and driver {locked.driver}"
+            )
+            yield Finding(Code.DIFFERS, "warning", None, message, "run `cwlock resolve --gpu auto`")
+    for entry in lock.entries:
+        member, version = found.members.get(entry.name), version_of(entry.version)
+        if entry.name not in found.subjects:
+            message = f"{entry.name} is in the lock, and not installed"
+            severity: Severity = "warning" if entry.verdict == "none" else "error"
+            yield Finding(Code.DIFFERS, severity, entry.name, message, "run `cwlock sync`")
+        elif member and entry.action == "wheel" and member.version != version:
+            message = f"{entry.name} is {member.version} here, and {entry.version} in the lock"
+            yield Finding(Code.DIFFERS, "warning", entry.name, message, "run `cwlock sync`")

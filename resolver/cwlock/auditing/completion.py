@@ -1,0 +1,82 @@
+"""What a file of pins leaves out, chosen as an installer would: with no thought for the GPU."""
+
+from collections.abc import Iterator
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from cwlock.auditing.subject import Subject
+from cwlock.errors import OfflineError
+from cwlock.findings import Code
+from cwlock.inputs.model import Accepted, Line
+from cwlock.inputs.pins import Pin
+from cwlock.inputs.requirement import Parts, split
+from cwlock.solve.causes import Need
+from cwlock.solve.request import Request
+from cwlock.solve.resolver import Resolver
+from cwlock.solve.search import GaveUp, Impossible
+from cwlock.target.markers import Environment, normalise
+from cwlock.target.model import Target
+
+_MAX_SEARCHES = 12
+_ORIGIN = "the audited pins"
+
+
+def left_out(
+    subjects: list[Subject], pins: list[Pin], request: Request, target: Target, *, by_flavour: bool
+) -> list[Pin]:
+    """A pin for each package that is open or absent; without a version where none was found.
+
+    `by_flavour` says that the file names the index of the target's flavour.
+    """
+    given = {s.name: s.version for s in subjects if s.version or s.built}
+    lines = [
+        Line(pin.name, str(Parts(pin.name, pin.extras, pin.specifier)), _ORIGIN)
+        for pin in pins
+        if pin.name not in given
+    ]
+    lines += [
+        Line(name, str(Parts(name, tuple(sorted(needed.extras)), str(needed.specifier))), _ORIGIN)
+        for needed in _requirements(subjects, pins, Environment(target.host))
+        if (name := normalise(needed.name)) not in given and not needed.url
+    ]
+    heeded = (Code.CUDA_MISMATCH, Code.CPU_ONLY) if by_flavour else ()
+    blind = tuple(Accepted(code, "", "installers do") for code in Code if code not in heeded)
+    inputs = request.inputs._replace(constraints=(), overrides=(), accepted=blind)
+    request = request._replace(inputs=inputs, given=given)
+    chosen = _chosen(lines, request, target) if lines else {}
+    found = {name: Pin(name, str(chosen.get(name, "")), _ORIGIN) for name in chosen}
+    for name, parts in ((line.name, split(line.text)) for line in lines):
+        pin = found.get(name) or Pin(name, "", _ORIGIN)
+        specifier = ",".join(filter(None, (pin.specifier, parts.specifier)))
+        found[name] = pin._replace(specifier=specifier, extras=(*pin.extras, *parts.extras))
+    return [found[name] for name in sorted(found)]
+
+
+def _requirements(
+    subjects: list[Subject], pins: list[Pin], environment: Environment
+) -> Iterator[Requirement]:
+    """Those of the subjects, with the extras that the file or another subject asks for."""
+    lines = {subject.name: subject.requires for subject in subjects}
+    wanted = [(pin.name, extra) for pin in pins for extra in ("", *pin.extras)]
+    for name, extra in wanted:
+        for needed in environment.readable(lines.get(name, ()), extra):
+            yield needed
+            more = ((normalise(needed.name), normalise(each)) for each in needed.extras)
+            wanted += [each for each in more if each not in wanted]
+
+
+def _chosen(lines: list[Line], request: Request, target: Target) -> dict[str, Version]:
+    """A requirement that cannot be met is dropped, so that the others are still judged."""
+    for _ in range(_MAX_SEARCHES):
+        inputs = request.inputs._replace(requirements=tuple(dict.fromkeys(lines)))
+        try:
+            solution = Resolver(request._replace(inputs=inputs), target).sketch()
+        except Impossible as failure:
+            blamed = {c.name for c in failure.causes if isinstance(c, Need) and not c.parent}
+            lines = [line for line in lines if blamed and line.name not in blamed]
+        except (GaveUp, OfflineError):
+            break
+        else:
+            return {name: candidate.version for name, candidate in solution.items()}
+    return {}

@@ -1,0 +1,75 @@
+"""The symbols that a package exports, and a symbol's name as a person would write it."""
+
+import bisect
+import hashlib
+import re
+from array import array
+from collections.abc import Iterable, Iterator
+
+TAG_BITS = 16
+_SPECIAL = {"TV": "vtable for ", "TT": "VTT for ", "TI": "typeinfo for ", "TS": "typeinfo for "}
+
+
+def _hashed(symbol: str) -> int:
+    return int.from_bytes(hashlib.blake2b(symbol.encode(), digest_size=6).digest())
+
+
+class Exports:
+    """A set of symbols, kept as 48-bit hashes: torch has 60,000, and only membership matters.
+
+    `table` is sorted, and each entry is a hash followed by a tag. Many sets can share one table,
+    each with the `tags` that are its own. A versioned symbol is held as `name@version`, and the
+    default version also as `name@`.
+    """
+
+    def __init__(self, table: "array[int]", tags: frozenset[int] = frozenset([0])) -> None:
+        self._table = table
+        self._tags = tags
+
+    @classmethod
+    def of(cls, symbols: Iterable[str]) -> "Exports":
+        return cls(array("Q", sorted({_hashed(symbol) << TAG_BITS for symbol in symbols})))
+
+    def _has(self, symbol: str) -> bool:
+        key = _hashed(symbol)
+        at = bisect.bisect_left(self._table, key << TAG_BITS)
+        found, tag = divmod(self._table[at], 1 << TAG_BITS) if at < len(self._table) else (-1, 0)
+        return found == key and tag in self._tags
+
+    def supplies(self, symbol: str) -> bool:
+        """As glibc's loader binds: a definition without a version serves any reference."""
+        name, _, version = symbol.partition("@") if symbol[:1] != "?" else (symbol, "", "")
+        return self._has(name) or self._has(f"{name}@{version}")
+
+    def hashes(self) -> Iterator[int]:
+        mask = (1 << TAG_BITS) - 1
+        return (entry >> TAG_BITS for entry in self._table if entry & mask in self._tags)
+
+    def __bytes__(self) -> bytes:
+        """A table of its own."""
+        return array("Q", (key << TAG_BITS for key in self.hashes())).tobytes()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Exports) and bytes(self) == bytes(other)
+
+    def __hash__(self) -> int:
+        return hash(bytes(self))
+
+
+def readable(symbol: str) -> str:
+    """Its qualified name, without parameters. No demangler runs on every platform."""
+    if match := re.match(r"\?(\?[01])?([\w@]+?)@@", symbol):
+        parts = match[2].split("@")[::-1]
+        own = {"?0": [parts[-1]], "?1": [f"~{parts[-1]}"]}.get(match[1], [])
+        return "::".join(parts + own)
+    if not (match := re.match(r"_Z(T[VTIS])?N[KVRO]*", symbol)):
+        return symbol
+    parts, rest = [], symbol[match.end() :]
+    while length := re.match(r"\d{1,4}", rest):
+        end = length.end() + int(length[0])
+        parts.append(rest[length.end() : end])
+        rest = rest[end:]
+    if parts and re.match(r"[CD]\d", rest):
+        parts.append("~" * (rest[0] == "D") + parts[-1])
+    name = "::".join(parts) + ("<...>" if rest[:1] == "I" else "::operator" * rest[:1].islower())
+    return _SPECIAL.get(match[1], "") + name if parts else symbol

@@ -1,0 +1,66 @@
+"""The rows about what native code links: NVIDIA's libraries, and other packages' C interfaces."""
+
+import datetime
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+
+from cwlock.knowledge.packages import allow, pattern_at
+from cwlock.table import Table
+from cwlock.target.markers import parse
+
+
+class SharedLibrary(NamedTuple):
+    """One of NVIDIA's libraries. Its `wheel`'s major version is the number in its file names.
+
+    `cuda` leads from that number to the CUDA major, where only one has it. `clients` are other
+    wheels of NVIDIA's that link it. One that is released `apart` from the toolkit always has
+    `-cuNN` in its name.
+    """
+
+    wheel: str
+    files: re.Pattern[str]
+    symbols: re.Pattern[str]
+    cuda: Mapping[int, int]
+    clients: tuple[str, ...]
+    apart: bool
+    optional: bool
+
+    @classmethod
+    def read(cls, row: Table) -> "SharedLibrary":
+        allow(row, cls._fields)
+        majors = row.table("cuda")
+        return cls(
+            row.required("wheel"),
+            pattern_at(row, "files"),
+            pattern_at(row, "symbols"),
+            {majors.converted(key, int, key): majors.number(key) or 0 for key in majors},
+            row.texts("clients"),
+            row.flag("apart"),
+            row.flag("optional"),
+        )
+
+
+class Interface(NamedTuple):
+    """An old C interface. A wheel with its `mark`, and without `unless`, `needs` an old release.
+
+    No wheel from before `until` can be free of it, so those are read even if they are plain.
+    """
+
+    mark: str
+    unless: str
+    needs: Requirement
+    until: str
+    reason: str
+
+    @classmethod
+    def read(cls, row: Table) -> "Interface":
+        allow(row, cls._fields)
+        if type(until := row.data.get("until")) is not datetime.date:
+            raise row.wrong("until", "a date", "until = 2024-06-16")
+        needs = row.converted("needs", parse, row.required("needs"))
+        return cls(
+            row.required("mark"), row.text("unless"), needs, str(until), row.required("reason")
+        )
