@@ -98,3 +98,10 @@ def test_an_environment_has_what_its_python_would_import(cwlock, tmp_path, way):
     (site / "more.pth").write_text(f"# comment\n{lines.get(way, '')}\n")
     answer = ask(cwlock, "audit", "--env", venv, "--sm", "90")
     assert answer.versions == {"shadowed": "2"} | ({} if way == "neither" else {"torch": "2.7.0"})
+
+
+def test_old_pins_are_completed_for_an_older_python_unless_one_is_named(cwlock, server):
+    server.add(torch("2.0.1", "11.7", OLD, tag="cp311-cp311-manylinux_2_28_x86_64"))
+    server.add(wheel("fast", "1", ["torch<2.1"]))
+    assert cwlock("audit", "-", "--sm", "120", stdin="fast==1").status == 1
+    assert "torch<2.1" in audit(cwlock, "fast==1").finding("unverified")["message"]

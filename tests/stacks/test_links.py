@@ -265,3 +265,29 @@ def test_torchaudio_wants_torchs_cuda_minor(cwlock, server, version, fits):
 )
 def test_packages_own_checks(cwlock, pins, expected):
     assert expected in audit(cwlock, pins, sm="90").codes()
+
+
+def test_falling_years_back_to_link_is_a_warning(cwlock, server, torches):
+    server.add(importing("text", A, version="2"), "2024-04-24")
+    server.add(wheel("text", "1", ["torch"]), "2020-04-21")
+    assert resolve(cwlock, "text", "torch==2.10.0").codes() == {("held-back", "text")}
+    hint = audit(cwlock, "text==2 torch==2.10.0").finding("torch-abi")["hint"]
+    assert hint == "change to torch==2.9.0"
+
+
+def test_avoiding_a_warning_never_leads_to_an_error(cwlock, server):
+    server.add(nvidia("cudnn-cu12", "8.1", "libcudnn.so.8"))
+    server.add(exporting("2.8.0", A, requires=["nvidia-cudnn-cu12"], needs=["libcudart.so.12"]))
+    needs = {"1": ["libcudart.so.11.0"], "2": ["libcudart.so.12", "libcudnn.so.9"]}
+    needs |= dict.fromkeys("345", ("libcudart.so.13",))
+    for version, names in needs.items():
+        server.add(wheel("ort", version, files={"ort/_C.so": library(NEW, needs=names, abi="")}))
+    answer = resolve(cwlock, "ort", "torch")
+    assert (answer.versions["ort"], answer.codes()) == ("2", {("missing-library", "ort")})
+
+
+def test_an_optional_library_binds_nothing(cwlock, server, torches):
+    files = {"open3d/open3d_torch_ops.so": library(NEW, needs=["libcudart.so.11.0"], cxx11=False)}
+    server.add(wheel("open3d", "0.19.0", files=files))
+    answer = resolve(cwlock, "open3d", "torch")
+    assert (answer.versions["torch"], answer.codes()) == ("2.10.0", set())

@@ -28,6 +28,7 @@ from cwlock.lock.model import Lock
 from cwlock.solve.request import Request
 from cwlock.target.detect import host_glibc
 from cwlock.target.markers import normalise
+from cwlock.target.model import Target
 from cwlock.target.spec import TargetSpec
 
 # For pins that do not tell theirs. The catalogue is fullest for it.
@@ -183,16 +184,23 @@ def _pinned(
     pins = pinned.active((pin for file in files for pin in file.pins), target.host)
     subjects = reader.read(pins)
     if not all(file.is_lock for file in files):
-        added = completion.left_out(subjects, pins, request, target, by_flavour=bool(implied))
+        added = completion.left_out(
+            subjects, pins, request, target, by_flavour=bool(implied), any_python=any_python
+        )
         filled = [
             s._replace(bounds=str(Parts("", p.extras, p.specifier)))
             for s, p in zip(reader.read(added), added, strict=True)
         ]
-        unmet = Unread("no release of it was found that fits the pins")
-        filled = [each if each.version else each._replace(evidence=unmet) for each in filled]
+        filled = [each if each.version else _unmet(each, target) for each in filled]
         subjects = list({subject.name: subject for subject in (*subjects, *filled)}.values())
     messages = (f"the {name} index could not be reached" for name in reader.lookup.skipped)
     return subjects, [Finding(Code.INDEX_SKIPPED, "warning", None, text) for text in messages]
+
+
+def _unmet(subject: Subject, target: Target) -> Subject:
+    wanted, python = f"{subject.name}{subject.bounds}", target.host.python_text
+    reason = f"no release matches {wanted} beside these pins, on Python {python}"
+    return subject._replace(evidence=Unread(reason))
 
 
 def _compared(

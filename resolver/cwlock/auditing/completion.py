@@ -19,15 +19,23 @@ from cwlock.target.markers import Environment, normalise
 from cwlock.target.model import Target
 
 _MAX_SEARCHES = 12
+_OLDER_PYTHONS = ((3, 11), (3, 10), (3, 9))
 _ORIGIN = "the audited pins"
 
 
 def left_out(
-    subjects: list[Subject], pins: list[Pin], request: Request, target: Target, *, by_flavour: bool
+    subjects: list[Subject],
+    pins: list[Pin],
+    request: Request,
+    target: Target,
+    *,
+    by_flavour: bool,
+    any_python: bool,
 ) -> list[Pin]:
     """A pin for each package that is open or absent; without a version where none was found.
 
-    `by_flavour` says that the file names the index of the target's flavour.
+    `by_flavour` says that the file names the index of the target's flavour. With `any_python`,
+    an older one is tried where a GPU package has no release for the target's.
     """
     given = {s.name: s.version for s in subjects if s.version or s.built}
     lines = [
@@ -44,7 +52,14 @@ def left_out(
     blind = tuple(Accepted(code, "", "installers do") for code in Code if code not in heeded)
     inputs = request.inputs._replace(constraints=(), overrides=(), accepted=blind)
     request = request._replace(inputs=inputs, given=given)
-    chosen = _chosen(lines, request, target) if lines else {}
+    chosen: dict[str, Version] = {}
+    near_gpus = request.knowledge.toolkit.near_gpus.fullmatch
+    for python in (target.host.python, *(_OLDER_PYTHONS if any_python else ())) if lines else ():
+        other = _chosen(lines, request, target._replace(host=target.host._replace(python=python)))
+        is_whole = all(line.name in other for line in lines if near_gpus(line.name))
+        chosen = other if is_whole else chosen or other
+        if is_whole:
+            break
     found = {name: Pin(name, str(chosen.get(name, "")), _ORIGIN) for name in chosen}
     for name, parts in ((line.name, split(line.text)) for line in lines):
         pin = found.get(name) or Pin(name, "", _ORIGIN)

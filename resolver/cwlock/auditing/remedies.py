@@ -76,6 +76,7 @@ def _change(found: Audit, faulty: set[str], request: Request, spec: TargetSpec) 
             and (torch.bound(member) or member.judgement.verdict != "none")
         )
     ]
+    shown = set(names)
     # Whatever brings in an open package may also bound it.
     left_open = {name for name in found.members if found.subjects[name].bounds is not None}
     for name in names:
@@ -88,7 +89,7 @@ def _change(found: Audit, faulty: set[str], request: Request, spec: TargetSpec) 
         for first in (False, True):
             names.sort(key=lambda name: ((name in faulty) != first, name))
             lines = tuple(Line(n, n + ((bounded and bounds[n]) or ""), "the audit") for n in names)
-            if not (change := _resolved(lines, found, faulty, request, spec)):
+            if not (change := _resolved(lines, shown, found, faulty, request, spec)):
                 break
             changes.append(change)
             if change.setback < _YEAR:
@@ -102,7 +103,12 @@ def _change(found: Audit, faulty: set[str], request: Request, spec: TargetSpec) 
 
 
 def _resolved(
-    lines: tuple[Line, ...], found: Audit, faulty: set[str], request: Request, spec: TargetSpec
+    lines: tuple[Line, ...],
+    shown: set[str],
+    found: Audit,
+    faulty: set[str],
+    request: Request,
+    spec: TargetSpec,
 ) -> _Change | None:
     """None unless the changed stack has no error, and no broken link that is new."""
     names = [line.name for line in lines]
@@ -123,7 +129,7 @@ def _resolved(
         (outcome,) = resolve([Job(near, spec)])
     except CwlockError:
         return None
-    moved = [package for package in outcome.packages if package.member.name in names]
+    moved = [package for package in outcome.packages if package.member.name in shown]
     pins = tuple(filter(None, (_new_pin(package, found, faulty) for package in moved)))
     known = {(finding.code, finding.package) for finding in found.findings}
     links = (f for f in outcome.findings if f.code in _LINKS and f.severity == "warning")

@@ -11,6 +11,7 @@ from cwlock.compat.model import (
     Inferred,
     Member,
     Objection,
+    Scanned,
     Stack,
     Unread,
     Weight,

@@ -83,19 +83,19 @@ def _framework_fault(
         return not (failing if in_full else fatal)
 
     library = max(lacking, key=lambda library: (bool(library.groups), len(lacking[library])))
-    others = f" (and {len(lacking) - 1} more of its libraries)" if len(lacking) > 1 else ""
-    why = f"{library.name}{others} needs {readable(lacking[library][0])}, which {framework} lacks"
+    why = f"{library.name} needs {readable(lacking[library][0])}, which {framework} lacks"
     listed = {other: known for other, known in sorted(releases().items()) if known.exports}
     fitting = _ranges(
         [(other, suits(other, known, in_full=True)) for other, known in listed.items()]
     )
     remedy = f"use {torch.NAME} {fitting}, or " if fitting else ""
-    remedy += f"take a {name} made for this {torch.NAME}, or build it (--build {name})"
+    remedy += f"take a release made for this {torch.NAME}, or build it (--build {name})"
     # Another flavour's symbols stood in for those of a framework that was not read.
     is_sure = framework.facts is not None
     severity: Severity = "error" if is_fatal and is_sure else "warning"
     doubt = "" if is_sure else "probably "
-    message = f"{member} {doubt}does not link with this {torch.NAME}: {why}"
+    part = "" if is_fatal else f" in {len(lacking)} of its libraries"
+    message = f"{member} {doubt}does not link with this {torch.NAME}{part}: {why}"
     finding = Finding(Code.TORCH_ABI, severity, name, message, remedy)
     text = f"a {torch.NAME} that it links with"
     bounds = (

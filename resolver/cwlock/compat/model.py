@@ -117,6 +117,10 @@ class Bound(NamedTuple):
     suits: Callable[[Version, Facts | None], bool]
     certain: bool
 
+    @property
+    def key(self) -> str:
+        return f"link {self.consumer} {self.provider}"
+
 
 class Fault(NamedTuple):
     """A finding about two packages, and the bounds that would lead a search away from it."""

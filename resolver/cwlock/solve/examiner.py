@@ -9,7 +9,7 @@ from cwlock.binary.facts import Facts
 from cwlock.compat import torch
 from cwlock.compat.model import Bound, Evidence, Member, Scanned, Stack, Weight
 from cwlock.evidence.reader import Reader, Shortcut, looked_closer
-from cwlock.findings import Code, Finding
+from cwlock.findings import Code, Finding, fails
 from cwlock.index.definitions import PYPI
 from cwlock.index.page import File
 from cwlock.index.workers import Workers
@@ -65,7 +65,7 @@ class Examiner:
         self._reader = reader
         self._requested = set(graph.asked.requested)
         self._rejections: Counter[str] = Counter()
-        self._tries: Counter[tuple[Candidate, str, bool]] = Counter()
+        self._tries: Counter[tuple[Candidate | str, str]] = Counter()
         self.members: dict[Candidate, Member] = {}
 
     def approves(self, solution: Solution) -> bool:
@@ -94,7 +94,14 @@ class Examiner:
         stack = looked_closer(self._stack(solution), self._judge)
         read = [m for name, m in stack.items() if m is not self.members[solution[name]]]
         learned = [self._learn(self._choice(solution[m.name]), m, solution) for m in read]
-        return not (any(learned) or self._learn_links(solution))
+        if any(learned) or self._learn_links(solution):
+            return False
+        # Avoiding a warning is not worth an error elsewhere.
+        wishes = self._graph.wishes - self._graph.relaxed
+        if wishes and fails(self._judge.review(stack.values())):
+            self._graph.relaxed |= wishes
+            return False
+        return True
 
     def _choice(self, candidate: Candidate) -> Choice:
         choice = self._graph.choice(candidate)
@@ -120,8 +127,9 @@ class Examiner:
     def _bind(self, bound: Bound, finding: Finding, solution: Solution) -> bool:
         """Each release that the catalogue cannot speak for costs a scan, so few are tried."""
         consumer, provider = solution[bound.consumer], solution[bound.provider]
-        self._tries[consumer, bound.provider, bound.certain] += 1
-        tries = self._tries[consumer, bound.provider, bound.certain]
+        key = (consumer if bound.certain else consumer.name, bound.provider)
+        self._tries[key] += 1
+        tries = self._tries[key]
         if bound.certain and tries > _MAX_UNLINKED:
             raise GaveUp(f"{consumer} links with none of {tries} releases tried ({bound.why})")
         known = self._known_releases() if bound.provider == torch.NAME else {}
@@ -132,9 +140,10 @@ class Examiner:
             or (other is not provider and not self._is_alike(other))
             if bound.suits(other.version, known.get(other))
         ]
+        is_new = self._graph.bind(consumer, bound, suiting, finding.remedy)
         if not bound.certain and tries > _MAX_FOR_A_PREFERENCE:
-            suiting = []
-        return self._graph.bind(consumer, bound, suiting, finding.remedy)
+            self._graph.relaxed.add(bound.key)
+        return is_new
 
     def _is_alike(self, candidate: Candidate) -> bool:
         return candidate.name != torch.NAME or torch.links_alike(candidate.version, self._knowledge)

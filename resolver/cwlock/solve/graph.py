@@ -25,7 +25,8 @@ _LOOK_AHEAD = 8
 class Graph:
     """The edges of each candidate.
 
-    Evidence from scans is added between searches. `relaxed` holds the preferences given up.
+    Evidence from scans is added between searches. `relaxed` holds the preferences given up, and
+    `wishes` those that came of links.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class Graph:
         self.judge = judge
         self.rules = judge.rules
         self.relaxed: set[str] = set()
+        self.wishes: set[str] = set()
         self._prefetcher = prefetcher
         self._rejected: dict[Candidate, Rejection] = {}
         self._ties: dict[Candidate, list[Edge]] = {}
@@ -107,11 +109,10 @@ class Graph:
     ) -> bool:
         """False when it is a preference that has been given up."""
         pair = frozenset([bound.consumer, bound.provider])
-        wish = (
-            None if bound.certain else Preference(f"link {bound.consumer} {bound.provider}", pair)
-        )
+        wish = None if bound.certain else Preference(bound.key, pair)
         if wish and wish.key in self.relaxed:
             return False
+        self.wishes.update([wish.key] if wish else [])
         mask = self.candidates.mask_of(bound.provider, suiting)
         need = Need(
             candidate, bound.provider, bound.text, mask, bound.why, True, None, wish, remedy

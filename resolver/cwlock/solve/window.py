@@ -150,6 +150,9 @@ class AgeWindow:
         """Usable itself, with releases for all that it needs, and a usable torch among them."""
         graph = self._graph
         for edge in graph.edges_of(candidate):
+            # A release that fails only to link still shows how far its package has to fall.
+            if isinstance(edge.cause, Need) and edge.cause.remedy:
+                continue
             if not edge.allowed:
                 return False
             if "[" in edge.node:

@@ -67,7 +67,7 @@ def _missing(
         _wheel_name(supply, part, member) + f"=={part.number}.*" * supply.rows[part.wheel].apart
         for part in absent
     )
-    remedy = f"take a {member.name} made for the version that is here; or " * bool(bounds)
+    remedy = "take a release made for the version that is here; or " * bool(bounds)
     remedy += f"add {', '.join(wheels)}, and {_search_path(supply, member, absent)}"
     remedy += "; a CUDA toolkit on the machine may supply it too"
     finding = Finding(
@@ -140,7 +140,7 @@ def _too_old(member: Member, supplier: Member, need: str, is_fatal: bool) -> Fau
         "error" if is_fatal else "warning",
         member.name,
         f"{member} does not link: {why}",
-        f"take a newer {supplier.name}, or a {member.name} built for an older CUDA",
+        f"take a newer {supplier.name}, or a build of {member.name} for an older CUDA",
     )
     text = f"{supplier.name}>{version}"
     return Fault(
