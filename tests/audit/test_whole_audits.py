@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from support.answers import ask, publish
+from support.answers import EVERY_INDEX, ask, publish
 from support.wheels import extension, torch, wheel
 
 NEW, OLD = "sm_80 sm_90 sm_120", "sm_70 sm_80 sm_90"
@@ -105,3 +105,12 @@ def test_old_pins_are_completed_for_an_older_python_unless_one_is_named(cwlock, 
     server.add(wheel("fast", "1", ["torch<2.1"]))
     assert cwlock("audit", "-", "--sm", "120", stdin="fast==1").status == 1
     assert "torch<2.1" in audit(cwlock, "fast==1").finding("unverified")["message"]
+
+
+def test_an_open_package_follows_the_flavour_of_a_labelled_torch(cwlock, server):
+    server.add_pytorch(torch("2.7.0+cu118", "11.8", OLD), "cu118")
+    server.add_pytorch(extension("torchvision", "0.22.0+cu118", OLD, cuda=11), "cu118")
+    server.add(extension("torchvision", "0.22.0", OLD))
+    pins = "torch==2.7.0+cu118\ntorchvision"
+    answer = ask(cwlock, "audit", "-", "--sm", "80", stdin=pins, env=EVERY_INDEX)
+    assert (answer.versions["torchvision"], answer.codes()) == ("0.22.0+cu118", set())

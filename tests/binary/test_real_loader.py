@@ -111,7 +111,8 @@ def test_tables_that_patchelf_moved(gcc, both, tmp_path, symbol, codes):
     torch = gcc("torch/libc10.so", [OLD], flags=["big.c"])
     library = gcc("_C.so", calls=[symbol], link=[torch], flags=["big.c"])
     for path in (torch, library):
-        subprocess.run(["patchelf", "--set-rpath", "/nowhere" * 500, path], check=True)
+        for length in (500, 1000, 2000):
+            subprocess.run(["patchelf", "--set-rpath", "/nowhere" * length, path], check=True)
         with open(path, "rb") as file:
             assert ELFFile(file).get_section_by_name(".dynstr")["sh_offset"] > 40 << 20
     assert both(library, torch, "torch", "2.8.0")[0] == codes

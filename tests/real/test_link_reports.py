@@ -30,7 +30,6 @@ FAILURES = {
         "",
         "onnxruntime-gpu",
     ),
-    "microsoft/onnxruntime#23643": ("onnxruntime-gpu==1.20.1 torch==2.6.0", "", "onnxruntime-gpu"),
     "hacksider/Deep-Live-Cam#412": (
         "onnxruntime-gpu==1.18.0 numpy==2.1.0",
         "--platform windows-x86_64",

@@ -13,6 +13,7 @@ from cwlock.auditing import completion, pinned, stack
 from cwlock.auditing.remedies import with_remedies
 from cwlock.auditing.stack import Audit, Setting
 from cwlock.auditing.subject import INSTALLED, Subject, version_of
+from cwlock.compat import torch
 from cwlock.compat.model import Inferred, Scanned, Unread
 from cwlock.errors import InputError
 from cwlock.evidence import installed
@@ -177,7 +178,10 @@ def _pinned(
     files: list[PinFile], spec: TargetSpec, request: Request, *, any_python: bool
 ) -> tuple[list[Subject], list[Finding]]:
     """A PyTorch index named in the input says which flavour its unlabelled files are."""
-    implied = implied_cuda([index for file in files for index in file.indexes])
+    implied = set(implied_cuda([index for file in files for index in file.indexes]))
+    implied = implied or torch.pinned_flavours(
+        f"{pin.name}=={pin.version}" for file in files if not file.is_lock for pin in file.pins
+    )
     spec = spec._replace(cuda=min(implied, default=spec.cuda))
     target = spec.targets(request.knowledge.hardware)[0]
     reader = pinned.PinReader(request, target.host, target.device.tag, any_python)

@@ -11,6 +11,7 @@ from cwlock.findings import Code
 from cwlock.inputs.model import Accepted, Line
 from cwlock.inputs.pins import Pin
 from cwlock.inputs.requirement import Parts, split
+from cwlock.solve.candidates import Candidate
 from cwlock.solve.causes import Need
 from cwlock.solve.request import Request
 from cwlock.solve.resolver import Resolver
@@ -34,8 +35,8 @@ def left_out(
 ) -> list[Pin]:
     """A pin for each package that is open or absent; without a version where none was found.
 
-    `by_flavour` says that the file names the index of the target's flavour. With `any_python`,
-    an older one is tried where a GPU package has no release for the target's.
+    `by_flavour` says that the file names the target's flavour, by an index or a label. With
+    `any_python`, an older one is tried where a GPU package has no release for the target's.
     """
     given = {s.name: s.version for s in subjects if s.version or s.built}
     lines = [
@@ -55,7 +56,8 @@ def left_out(
     chosen: dict[str, Version] = {}
     near_gpus = request.knowledge.toolkit.near_gpus.fullmatch
     for python in (target.host.python, *(_OLDER_PYTHONS if any_python else ())) if lines else ():
-        other = _chosen(lines, request, target._replace(host=target.host._replace(python=python)))
+        host = target.host._replace(python=python)
+        other = _chosen(lines, request, target._replace(host=host), by_flavour)
         is_whole = all(line.name in other for line in lines if near_gpus(line.name))
         chosen = other if is_whole else chosen or other
         if is_whole:
@@ -81,17 +83,27 @@ def _requirements(
             wanted += [each for each in more if each not in wanted]
 
 
-def _chosen(lines: list[Line], request: Request, target: Target) -> dict[str, Version]:
+def _chosen(
+    lines: list[Line], request: Request, target: Target, by_flavour: bool
+) -> dict[str, Version]:
     """A requirement that cannot be met is dropped, so that the others are still judged."""
     for _ in range(_MAX_SEARCHES):
         inputs = request.inputs._replace(requirements=tuple(dict.fromkeys(lines)))
         try:
-            solution = Resolver(request._replace(inputs=inputs), target).sketch()
+            resolver = Resolver(request._replace(inputs=inputs), target)
+            solution = resolver.sketch()
         except Impossible as failure:
             blamed = {c.name for c in failure.causes if isinstance(c, Need) and not c.parent}
             lines = [line for line in lines if blamed and line.name not in blamed]
         except (GaveUp, OfflineError):
             break
         else:
-            return {name: candidate.version for name, candidate in solution.items()}
+            return {name: _build(c, resolver, by_flavour).version for name, c in solution.items()}
     return {}
+
+
+def _build(candidate: Candidate, resolver: Resolver, by_flavour: bool) -> Candidate:
+    """A labelled version sorts above PyPI's, so an installer that sees both takes it."""
+    others = resolver.candidates.same_release(candidate) if by_flavour else []
+    own = (other for other in others if other.is_from_flavour_index and not other.is_last_resort)
+    return next(filter(resolver.graph.selector.file_or_none, own), candidate)

@@ -15,7 +15,7 @@ from cwlock.solve.outcome import Locked
 from cwlock.solve.request import Request
 from cwlock.solve.targets import Job, resolve
 from cwlock.solve.window import days_between
-from cwlock.target.markers import normalise
+from cwlock.target.markers import normalise, parse
 from cwlock.target.model import Nvidia
 from cwlock.target.spec import TargetSpec
 
@@ -28,12 +28,12 @@ _YEAR = 365
 class _Change(NamedTuple):
     """A remedy, and the most days by which it sets a package back.
 
-    It `is_allowed` if the input, as it stands, lets it be installed.
+    `allowed` are the packages that it moves only as far as the input already lets them.
     """
 
     remedy: ChangePins
     setback: int
-    is_allowed: bool = False
+    allowed: frozenset[str]
 
 
 def with_remedies(found: Audit, request: Request, spec: TargetSpec) -> list[Finding]:
@@ -50,10 +50,13 @@ def with_remedies(found: Audit, request: Request, spec: TargetSpec) -> list[Find
     change = _change(found, {f.package or "" for f in curable}, request, spec) if curable else None
     if not change:
         return list(found.findings)
+    moved = {pin.name for pin in change.remedy.pins}
 
     def cured(finding: Finding) -> Finding:
         """What the input leaves open may be installed at a version that works."""
-        if change.is_allowed or (found.firm and (finding.code, finding.package) not in found.firm):
+        involved = moved & {finding.package, torch.NAME, *found.providers}
+        is_firm = (finding.code, finding.package) in found.firm
+        if not is_firm and (involved or moved) <= change.allowed:
             message = f"unless more is pinned, {finding.message}"
             finding = finding._replace(severity="warning", message=message)
         return finding._replace(remedy=change.remedy)
@@ -76,7 +79,7 @@ def _change(found: Audit, faulty: set[str], request: Request, spec: TargetSpec) 
             and (torch.bound(member) or member.judgement.verdict != "none")
         )
     ]
-    shown = set(names)
+    shown, is_nvidias = set(names), knowledge.toolkit.is_nvidias
     # Whatever brings in an open package may also bound it.
     left_open = {name for name in found.members if found.subjects[name].bounds is not None}
     for name in names:
@@ -87,7 +90,7 @@ def _change(found: Audit, faulty: set[str], request: Request, spec: TargetSpec) 
         changes = []
         # The packages at fault move, unless that sets one back by years and their partners can.
         for first in (False, True):
-            names.sort(key=lambda name: ((name in faulty) != first, name))
+            names.sort(key=lambda name: (is_nvidias(name), (name in faulty) != first, name))
             lines = tuple(Line(n, n + ((bounded and bounds[n]) or ""), "the audit") for n in names)
             if not (change := _resolved(lines, shown, found, faulty, request, spec)):
                 break
@@ -95,10 +98,7 @@ def _change(found: Audit, faulty: set[str], request: Request, spec: TargetSpec) 
             if change.setback < _YEAR:
                 break
         if changes:
-            best = min(changes, key=lambda change: change.setback)
-            keeps_bounds = bounded or not any(bounds.values())
-            only_open = {pin.name for pin in best.remedy.pins} <= left_open
-            return best._replace(is_allowed=keeps_bounds and only_open and not best.remedy.driver)
+            return min(changes, key=lambda change: change.setback)
     return None
 
 
@@ -139,7 +139,29 @@ def _resolved(
     if isinstance(before, Nvidia) and isinstance(after, Nvidia):
         driver = after.driver if after.cuda.major > before.driver_level.cuda.major else None
     dates = ((p.member.uploaded, found.members[p.member.name].uploaded) for p in moved)
-    return _Change(ChangePins(pins, driver), max(days_between(*pair) for pair in dates))
+    allowed = frozenset() if driver else _allowed(found, outcome.packages)
+    return _Change(ChangePins(pins, driver), max(days_between(*pair) for pair in dates), allowed)
+
+
+def _allowed(found: Audit, packages: list[Locked]) -> frozenset[str]:
+    """An open package may move as far as those that need it permit, or may move themselves."""
+    after = {package.member.name: package.member.version for package in packages}
+    bounds = {name: found.subjects[name].bounds for name in found.members if name in after}
+    free = {
+        name
+        for name, text in bounds.items()
+        if text is not None and parse(name + text).specifier.contains(after[name], True)
+    }
+    while stuck := {
+        name
+        for member in found.members.values()
+        for needed in member.requires
+        if (name := normalise(needed.name)) in free
+        and not needed.specifier.contains(after[name], True)
+        and (member.name not in free or after[member.name] == member.version)
+    }:
+        free -= stuck
+    return frozenset(free)
 
 
 def _new_pin(package: Locked, found: Audit, faulty: set[str]) -> NewPin | None:

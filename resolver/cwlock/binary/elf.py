@@ -14,7 +14,8 @@ MAGIC = b"\x7fELF"
 
 # Linkers put the symbol tables first; patchelf moves them to writable segments at the end.
 _HEAD_BYTES = 24 << 20
-_MOVED_BYTES = 24 << 20
+_MOVED_BYTES = 32 << 20
+_SMALL_TABLES = 8 << 20
 _MAX_SYMBOLS = 1_000_000
 _MAX_NAME = 4096
 _MAX_TAGS = 1024
@@ -43,9 +44,11 @@ class Elf:
         for kind, flags, offset, _, size in reversed(self._segments):
             if kind == _DYNAMIC:
                 spans.append((offset, offset + min(size, 1 << 16)))
-            elif kind == _LOAD and flags & _WRITABLE and size <= budget:
-                spans.append((offset, offset + size))
-                budget -= size
+            elif kind == _LOAD and flags & _WRITABLE:
+                # Each run of patchelf adds a segment, and may leave a small table in the last one.
+                kept = size if size <= budget - _SMALL_TABLES else min(size, budget, 1 << 20)
+                spans.append((offset, offset + kept))
+                budget -= kept
         self.excerpts = Excerpts(spans)
 
     def _at(self, address: int, size: int) -> memoryview:

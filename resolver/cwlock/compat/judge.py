@@ -24,6 +24,7 @@ from cwlock.knowledge.rules import Rule
 from cwlock.target.markers import normalise
 from cwlock.target.model import Nvidia, Target
 
+_SIDE_KERNELS = (Code.PARTIAL_KERNELS, Code.PTX_TOO_NEW)
 _ECHOING = (Code.TORCH_ABI, Code.NO_KERNEL_IMAGE, Code.CUDA_MISMATCH)
 
 
@@ -80,7 +81,7 @@ class Judge:
         )
 
     def ties(self, member: Member) -> list[torch.Tie]:
-        return list(torch.ties(member, self.target, self.knowledge))
+        return [tie for tie in torch.ties(member, self.target, self.knowledge) if tie.certain]
 
     def worth_reading(self, stack: Stack) -> list[str]:
         """The members with inferred evidence that the rest of this stack calls into doubt."""
@@ -147,6 +148,9 @@ class Judge:
                     said.add(finding.code)
                 aside = not (member.requested or torch.is_extension(member))
                 is_note = aside and finding.code == Code.PTX_ONLY
+                # NVIDIA's libraries hold kernels for other GPUs, and never pick those.
+                is_side = finding.code in _SIDE_KERNELS and finding.severity == "warning"
+                is_note |= is_side and self.knowledge.toolkit.is_nvidias(name)
                 yield finding._replace(severity="note") if is_note else finding
 
     def _clash_findings(self, stack: Stack) -> Iterator[Finding]:

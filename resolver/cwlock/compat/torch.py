@@ -25,10 +25,11 @@ _LABEL = re.compile(r"(?:torch|pt)[._]?([12])\.?(\d{1,2})(?!\d)")
 
 
 class Tie(NamedTuple):
-    """The torch releases that an extension says that it works with."""
+    """The torch releases that an extension says that it works with. Only a certain tie binds."""
 
     releases: SpecifierSet
     reason: str
+    certain: bool = True
 
     def allows(self, version: Version) -> bool:
         return self.releases.contains(version.base_version)
@@ -113,8 +114,9 @@ def ties(member: Member, target: Target, knowledge: Knowledge) -> Iterator[Tie]:
     if built_for:
         specifier = f">={built_for}" if stable else f"=={built_for}.*"
         yield Tie(SpecifierSet(specifier), f"was compiled for torch {built_for}")
+    switches = {library.cxx11 for library in compiled} - {None}
     # A package that does not ask for torch may never load these libraries.
-    switches = {library.cxx11 for library in compiled if bound(member)} - {None}
+    certain = bool(bound(member)) or not switches
     if not switches and (named := re.search(r"cxx11abi(true|false)", local)):
         switches = {named[1] == "true"}
     if len(switches) == 1 and target.host.platform == LINUX_X86:
@@ -122,9 +124,9 @@ def ties(member: Member, target: Target, knowledge: Knowledge) -> Iterator[Tie]:
         flavour = str(device.flavour) if isinstance(device, Nvidia) else device.tag
         first = history.cxx11_sooner.get(flavour, history.cxx11_from)
         if True in switches:
-            yield Tie(SpecifierSet(f">={first}"), "uses the C++11 string ABI")
+            yield Tie(SpecifierSet(f">={first}"), "uses the C++11 string ABI", certain)
         else:
-            yield Tie(SpecifierSet(f"<{first}"), "uses the string ABI from before C++11")
+            yield Tie(SpecifierSet(f"<{first}"), "uses the string ABI from before C++11", certain)
 
 
 def abi_findings(stack: Stack, target: Target, knowledge: Knowledge) -> Iterator[Finding]:
@@ -147,7 +149,7 @@ def abi_findings(stack: Stack, target: Target, knowledge: Knowledge) -> Iterator
             if not tie.allows(version):
                 yield Finding(
                     Code.TORCH_ABI,
-                    "error",
+                    "error" if tie.certain else "warning",
                     member.name,
                     f"{member} {tie.reason}, and stands beside torch {version}",
                     f"use torch{tie.releases}, another build, or --build {member.name}",
