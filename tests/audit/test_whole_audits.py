@@ -114,3 +114,16 @@ def test_an_open_package_follows_the_flavour_of_a_labelled_torch(cwlock, server)
     pins = "torch==2.7.0+cu118\ntorchvision"
     answer = ask(cwlock, "audit", "-", "--sm", "80", stdin=pins, env=EVERY_INDEX)
     assert (answer.versions["torchvision"], answer.codes()) == ("0.22.0+cu118", set())
+
+
+def test_an_open_torch_may_come_in_another_flavour(cwlock, server):
+    publish(server, torch("2.8.0", None), wheel("app", "1", ["torch"]))
+    assert audit(cwlock, "app==1").finding("cpu-only")["severity"] == "warning"
+    assert audit(cwlock, "app==1 torch==2.8.0").finding("cpu-only")["severity"] == "error"
+
+
+def test_an_unbounded_package_beside_an_unread_torch_is_no_error(cwlock, server):
+    publish(server, wheel("torchaudio", "2.6.0"), wheel("torchaudio", "2.11.0"))
+    answer = audit(cwlock, "torch==2.6.0+cu124 torchaudio", sm="90")
+    assert answer.finding("torch-abi")["severity"] == "warning"
+    assert audit(cwlock, "torch==2.6.0+cu124 torchaudio==2.11.0", sm="90").status == 1

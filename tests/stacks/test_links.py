@@ -291,3 +291,15 @@ def test_an_optional_library_binds_nothing(cwlock, server, torches):
     server.add(wheel("open3d", "0.19.0", files=files))
     answer = resolve(cwlock, "open3d", "torch")
     assert (answer.versions["torch"], answer.codes()) == ("2.10.0", set())
+
+
+def test_a_format_1_catalogue_is_read_again_where_symbols_matter(cwlock, server, torches):
+    server.add(dist := importing("text", A))
+    facts = '{"libraries":{"text/lib0.so":{"needs":"libc10.so","abi":"c++"}}}'
+    row = f"wheel {dist.filename} {dist.sha256} {facts}"
+    cwlock.write("old.txt", f"# cwlock catalogue, format 1. Written by `cwlock index`.\n{row}\n")
+    cwlock.write("cwlock.toml", 'catalogues = ["old.txt"]')
+    assert resolve(cwlock, "text").versions["torch"] == "2.9.0"
+    assert cwlock("index", "build", "text", "-o", "old.txt").status == 0
+    assert "format 2" in (text := (cwlock.folder / "old.txt").read_text())
+    assert ("imports" in text, "unlinked" in text) == (True, False)

@@ -22,6 +22,7 @@ from cwlock.target.spec import TargetSpec
 # These have a remedy of their own that no change of versions beats.
 _SELF_EVIDENT = (Code.FILE_CLASH, Code.MISSING_FEATURE)
 _LINKS = (Code.TORCH_ABI, Code.UNDEFINED_SYMBOL, Code.MISSING_LIBRARY)
+_BY_FLAVOUR = (Code.CPU_ONLY, Code.CUDA_MISMATCH, Code.DRIVER_TOO_OLD)
 _YEAR = 365
 
 
@@ -48,20 +49,30 @@ def with_remedies(found: Audit, request: Request, spec: TargetSpec) -> list[Find
         and not isinstance(finding.remedy, SetVariable)
     ]
     change = _change(found, {f.package or "" for f in curable}, request, spec) if curable else None
-    if not change:
-        return list(found.findings)
-    moved = {pin.name for pin in change.remedy.pins}
+    moved = {pin.name for pin in change.remedy.pins} if change else set()
+    is_open = torch.NAME in found.subjects and found.subjects[torch.NAME].bounds is not None
 
     def cured(finding: Finding) -> Finding:
-        """What the input leaves open may be installed at a version that works."""
+        """What the input leaves open may be installed at a version, or in a flavour, that works."""
         involved = moved & {finding.package, torch.NAME, *found.providers}
-        is_firm = (finding.code, finding.package) in found.firm
-        if not is_firm and (involved or moved) <= change.allowed:
+        is_avoidable = change and (involved or moved) <= change.allowed
+        is_avoidable = is_avoidable or (is_open and finding.code in _BY_FLAVOUR)
+        # Beside a pinned framework, an open package is at its newest only for want of a bound.
+        is_avoidable = is_avoidable or (not is_open and _is_unbounded(found, finding.package or ""))
+        if is_avoidable and (finding.code, finding.package) not in found.firm:
             message = f"unless more is pinned, {finding.message}"
             finding = finding._replace(severity="warning", message=message)
-        return finding._replace(remedy=change.remedy)
+        return finding._replace(remedy=change.remedy) if change else finding
 
     return [cured(finding) if finding in curable else finding for finding in found.findings]
+
+
+def _is_unbounded(found: Audit, name: str) -> bool:
+    if name not in found.members or (own := found.subjects[name].bounds) is None:
+        return False
+    needed = [r for m in found.members.values() for r in m.requires if normalise(r.name) == name]
+    operators = {each.operator for r in (parse(name + own), *needed) for each in r.specifier}
+    return operators <= {">", ">=", "!="}
 
 
 def _change(found: Audit, faulty: set[str], request: Request, spec: TargetSpec) -> _Change | None:

@@ -63,10 +63,11 @@ def held_back(resolver: Resolver, solution: Solution) -> Iterator[Finding]:
             newest = next((c for c in newer if _counts(resolver, c)), None)
         if newest:
             stale = anchor and days_between(chosen.released, anchor.released) > _STALE_DAYS
-            cause = passed_over(resolver, solution, newest)
+            cause, pin = passed_over(resolver, solution, newest), resolver.request.pins.get(name)
+            is_kept = pin and pin.version == str(chosen.version)
             yield Finding(
                 Code.HELD_BACK,
-                "warning" if stale and name not in resolver.request.pins else "note",
+                "warning" if stale and not is_kept else "note",
                 name,
                 f"{chosen}, not {newest.public}: {cause}",
                 f"`cwlock why {name}` goes through each newer release",
