@@ -25,6 +25,7 @@ class Exports:
     def __init__(self, table: "array[int]", tags: frozenset[int] = frozenset([0])) -> None:
         self._table = table
         self._tags = tags
+        self._answers: dict[str, bool] = {}
 
     @classmethod
     def of(cls, symbols: Iterable[str]) -> "Exports":
@@ -38,8 +39,10 @@ class Exports:
 
     def supplies(self, symbol: str) -> bool:
         """As glibc's loader binds: a definition without a version serves any reference."""
-        name, _, version = symbol.partition("@") if symbol[:1] != "?" else (symbol, "", "")
-        return self._has(name) or self._has(f"{name}@{version}")
+        if symbol not in self._answers:
+            name, _, version = symbol.partition("@") if symbol[:1] != "?" else (symbol, "", "")
+            self._answers[symbol] = self._has(name) or self._has(f"{name}@{version}")
+        return self._answers[symbol]
 
     def hashes(self) -> Iterator[int]:
         mask = (1 << TAG_BITS) - 1

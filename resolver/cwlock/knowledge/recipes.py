@@ -1,5 +1,6 @@
 """Recipes: how a project's kernels are built from source."""
 
+import functools
 from typing import NamedTuple
 
 from packaging.specifiers import SpecifierSet
@@ -60,6 +61,7 @@ class Recipes:
             parse(n).name.lower().replace("_", "-"): t.table(n) for t in tables for n in t
         }
         self._found: dict[tuple[str, Version], Recipe | None] = {}
+        self._combined = functools.cache(self._combine)
 
     def __contains__(self, name: str) -> bool:
         return name in self._rows
@@ -73,11 +75,17 @@ class Recipes:
     def find(self, name: str, version: Version) -> Recipe | None:
         if name in self._rows and (name, version) not in self._found:
             row = self._rows[name]
-            for release in filter(lambda each: _admits(each, version), row.tables("release")):
-                row = _overlaid(release, row)
-            admitted = _admits(self._rows[name], version)
-            self._found[name, version] = self._read(row) if admitted else None
+            paths = tuple(each.path for each in row.tables("release") if _admits(each, version))
+            self._found[name, version] = (
+                self._combined(name, paths) if _admits(row, version) else None
+            )
         return self._found.get((name, version))
+
+    def _combine(self, name: str, paths: tuple[str, ...]) -> Recipe:
+        row = self._rows[name]
+        for release in (each for each in row.tables("release") if each.path in paths):
+            row = _overlaid(release, row)
+        return self._read(row)
 
     def general(self, *, is_extension: bool, has_cuda: bool) -> Recipe:
         """The recipe for a project that has none of its own."""

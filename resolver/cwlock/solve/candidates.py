@@ -1,6 +1,7 @@
 """The candidates of each package, best first. Listing them opens no file."""
 
 import bisect
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -198,11 +199,16 @@ class CandidateLists:
         return [Candidate(name, version, _public(version), index, Page(), None, kept=file)]
 
 
+@functools.lru_cache(maxsize=1 << 15)
+def _versions(text: str) -> tuple[Version, Version]:
+    """Projects share most of their version numbers."""
+    return (version := Version(text)), _public(version)
+
+
 def _listed(name: str, offer: Offer) -> Iterator[Candidate]:
     index, page = offer
     for release in page.releases:
-        version = Version(release.version)
-        yield Candidate(name, version, _public(version), index, page, release, release.uploaded)
+        yield Candidate(name, *_versions(release.version), index, page, release, release.uploaded)
 
 
 def _date(found: list[Candidate]) -> None:
