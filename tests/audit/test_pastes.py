@@ -26,6 +26,12 @@ FORMS = {
     "grep": ("torch     2.7.0\n", TORCH),
     "bash": ("(ml) me@box:~/src$ pip list | grep torch\ntorch 2.7.0\n(ml) me@box:~/src$ \n", TORCH),
     "root": ("[root@node7 app]# pip freeze\ntorch==2.7.0\n", TORCH),
+    "zsh": ("me@laptop app % pip freeze\ntorch==2.7.0\n", TORCH),
+    "a bare URL": (
+        "torch@https://a.example/torch-2.7.0-py3-none-any.whl#sha256=" + "a" * 64,
+        TORCH,
+    ),
+    "a commented URL": ("torch@https://a.example/torch-2.7.0-py3-none-any.whl # ours", TORCH),
     "powershell": ("(.venv) PS C:\\app> pip freeze\ntorch==2.7.0\n", TORCH),
     "cmd": ("(base) C:\\Users\\me>pip list\ntorch 2.7.0\n", TORCH),
     "notebook": ("!pip freeze | grep torch\ntorch==2.7.0\n", TORCH),

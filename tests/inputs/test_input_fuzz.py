@@ -56,6 +56,9 @@ accept = [{{code = "c", package = "a", reason = "r"}}]
     "env.yml": f"dependencies:\n  - python=3.10\n  - a::b=1=c\n  - pip:\n    - {URL}\n    - -e .\n",
     "list.txt": "Package Version Editable project location\n------- ---\na       1.0     /a\n",
     "list.json": '[{"name": "a", "version": "1"}, {"name": "b", "version": "2", "channel": "c"}]',
+    "conda.txt": "$ ls\npytorch 2.1 py3_cuda12.1_0 pytorch\n| 0 NVIDIA T4 Off | 0000:0\n",
+    "export.txt": "# platform: linux-64\na=1=pypi_0\n",
+    "pipenv.txt": '{"_meta": {"sources": [{"url": "u"}]}, "default": {"a": {"version": "==1"}}}',
     "env.txt": "Python version: 3.12.1\n[pip3] a==1\n[conda] b 2 h0 c\n",
     "uv.lock": f"""\
 version = 1

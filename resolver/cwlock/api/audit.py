@@ -2,14 +2,13 @@
 
 import contextlib
 import os
-import re
 from collections import Counter
 from typing import Unpack
 
 from cwlock.api.options import Options, Paths, listed, parsed
 from cwlock.api.results import AuditResult, Examined, Package
 from cwlock.api.session import Session, StrPath
-from cwlock.auditing import completion, pinned, stack
+from cwlock.auditing import completion, pinned, place, stack
 from cwlock.auditing.remedies import with_remedies
 from cwlock.auditing.stack import Audit, Setting
 from cwlock.auditing.subject import INSTALLED, Subject, version_of
@@ -21,20 +20,19 @@ from cwlock.findings import Code, Finding, in_order
 from cwlock.index.definitions import implied_cuda
 from cwlock.inputs.collect import collect
 from cwlock.inputs.pins import PinFile, read_pins
-from cwlock.inputs.requirement import Parts
+from cwlock.inputs.requirement import Parts, split
 from cwlock.inputs.settings import Settings
 from cwlock.knowledge.base import Knowledge
 from cwlock.lock import document
 from cwlock.lock.model import Lock
 from cwlock.solve.request import Request
-from cwlock.target.detect import host_glibc
 from cwlock.target.markers import normalise
 from cwlock.target.model import Target
 from cwlock.target.spec import TargetSpec
 
 # For pins that do not tell theirs. The catalogue is fullest for it.
 _USUAL_PYTHON = (3, 12)
-_DEFAULT_FILES = ("pylock.toml", "uv.lock", "poetry.lock", "requirements.txt")
+_DEFAULT_FILES = ("pylock.toml", "uv.lock", "poetry.lock", "requirements.txt", "Pipfile.lock")
 
 
 def audit(
@@ -70,8 +68,10 @@ def audit(
     python = (
         installation.python if installation else next((f.python for f in pin_files if f.python), "")
     )
-    typed = _with_machine(typed, pin_files, settings, session)
-    named = _spec(typed, settings, locks[:1], python, is_this_machine=bool(env))
+    if told := place.reported(typed, pin_files):
+        typed = place.with_report(typed, told, settings)
+        session.notice(f"from the input: {', '.join(map(' '.join, told.items()))}")
+    named = place.layered(typed, settings, locks[:1], python, is_this_machine=bool(env))
     spec = named._replace(python=named.python or _USUAL_PYTHON)
     try:
         spec = spec.detected(settings.hardware)
@@ -91,13 +91,8 @@ def audit(
         else:
             subjects, findings = _pinned(pin_files, spec, request, any_python=not named.python)
             setting = Setting({each.variable for lock in locks for each in lock.environment})
-        overrides = [
-            *(text for lock in locks for text in lock.overrides),
-            *(o.text for o in inputs.overrides),
-        ]
-        setting = setting._replace(
-            overridden={normalise(re.split(r"[^\w.-]", text)[0]) for text in overrides}
-        )
+        overridden = {normalise(split(text).name) for lock in locks for text in lock.overrides}
+        setting = setting._replace(overridden=overridden | {line.name for line in inputs.overrides})
         if not subjects:
             raise InputError(f"{', '.join(paths)} names no package", "give pins, or a lock")
         found = stack.audit(subjects, spec, request, setting)
@@ -117,44 +112,6 @@ def _own_lock(path: str, settings: Settings) -> Lock | None:
         with contextlib.suppress(document.NotOursError):
             return document.read(path, settings.hardware)
     return None
-
-
-def _with_machine(
-    typed: TargetSpec, files: list[PinFile], settings: Settings, session: Session
-) -> TargetSpec:
-    """What the flags leave unsaid, from the reports among the files."""
-    options = {key: value for file in reversed(files) for key, value in file.machine.options}
-    if names := [name for file in files for name in file.machine.gpus if "sm" not in options]:
-        options["gpu"] = ",".join(name.replace(",", " ") for name in names)
-    unheeded = {"gpu", "sm"} if typed.names_device else set()
-    unheeded |= {"driver"} if typed.sms == () or typed.is_mac or typed.auto else set()
-    unheeded |= (
-        {"platform"}
-        if typed.platform or typed.arm or (typed.sms and "macos" in options.get("platform", ""))
-        else set()
-    )
-    options = {
-        k: v for k, v in options.items() if k not in unheeded and k not in typed.to_options()
-    }
-    try:
-        told = TargetSpec.parse(options, settings.hardware)
-    except InputError as error:
-        hint = "name the machine with --sm or --gpu, --driver and --platform"
-        raise InputError(f"in the report: {error.message}", hint) from None
-    if options:
-        session.notice(f"from the input: {', '.join(f'{k} {v}' for k, v in options.items())}")
-    return typed.over(told)._replace(driver=typed.driver or told.driver)
-
-
-def _spec(
-    typed: TargetSpec, settings: Settings, locks: list[Lock], python: str, *, is_this_machine: bool
-) -> TargetSpec:
-    """The flags, over the input's Python, a cwlock lock's target, the settings and this machine."""
-    spec = settings.target().over(TargetSpec(glibc=host_glibc() if is_this_machine else None))
-    for lock in locks:
-        stated = TargetSpec.of(lock.target)
-        spec = (stated._replace(cuda=None) if typed.names_device else stated).over(spec)
-    return typed.over(TargetSpec.parse({"python": python} if python else {}).over(spec))
 
 
 def installed_subjects(

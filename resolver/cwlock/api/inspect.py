@@ -1,5 +1,6 @@
 """The GPU code in one wheel, and the verdicts of several releases on several GPUs."""
 
+import contextlib
 import os
 import re
 from typing import NamedTuple, Unpack
@@ -13,7 +14,7 @@ from cwlock.compat import inference
 from cwlock.compat.judge import Judge, unverified
 from cwlock.compat.model import Member, Scanned, Unread
 from cwlock.dotted import cuda_tag
-from cwlock.errors import InputError
+from cwlock.errors import InputError, OfflineError
 from cwlock.findings import Verdict, in_order
 from cwlock.index.lookup import Listed, last_patches
 from cwlock.index.page import File
@@ -46,7 +47,9 @@ def inspect(
     ) as request:
         name, version, file = _find(str(wheel), request, spec)
         member = _member(name, version, file, request)
-        lines = request.reader.files.metadata(file).requires if spec.names_device else ()
+        lines: tuple[str, ...] = ()
+        with contextlib.suppress(OfflineError):
+            lines = request.reader.files.metadata(file).requires if spec.names_device else ()
     target, verdict, findings, facts = None, None, [], member.facts
     if spec.names_device:
         tagged = (each for tag, each in _PLATFORM_TAGS.items() if re.search(tag, file.filename))

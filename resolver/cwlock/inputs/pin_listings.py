@@ -34,9 +34,12 @@ def read(text: str, shown: str) -> PinFile | None:
     ]
     rows = [(origin, line) for origin, line in lines if line.strip()[:1] not in ("", "#")]
     notices: list[str] = []
+    has_header = any(_HEADER.match(line) for _, line in lines)
     if start := re.search(r"(?m)^[ \t]*\[\s*[{\]]", text):
         pins = _json(text, start.end() - 1, shown)
-    elif re.search(rf"(?m)^[ \t]*\[(pip3?|conda)\] |^{_OWN_LINE.pattern}", text):
+    elif re.search(r"(?m)^[ \t]*\[(pip3?|conda)\] ", text) or (
+        not has_header and any(_OWN_LINE.match(line) for _, line in lines)
+    ):
         pins = _collect_env(lines, notices)
     elif re.search(r"(?m)^[ \t]*PyTorch: *\d", text) and re.search(r"(?m)^[ \t]*Python: *3", text):
         pins = _keyed(lines)
@@ -46,7 +49,7 @@ def read(text: str, shown: str) -> PinFile | None:
         any(_EXPORTED.fullmatch(row) for _, row in rows) and "dependencies:" not in text
     ):
         pins = [_conda_exported(row, origin) for origin, row in rows if row.strip() != "@EXPLICIT"]
-    elif any(_HEADER.match(line) for _, line in lines):
+    elif has_header:
         pins = list(_pip_list(lines, notices))
     elif sum(bool(_ROW.fullmatch(row)) for _, row in rows) > len(rows) / 2 and "==" not in text:
         pins = list(_pip_list(lines, notices, "Package Version"))
