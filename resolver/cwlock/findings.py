@@ -78,6 +78,15 @@ class UpgradeDriver(NamedTuple):
         return f"use driver {self.driver} or newer (--driver {self.driver}){otherwise}"
 
 
+class OtherCuda(NamedTuple):
+    """The remedy of the CUDA release that a wheel was built for."""
+
+    release: Dotted
+
+    def __str__(self) -> str:
+        return f"--cuda {self.release}"
+
+
 class NewPin(NamedTuple):
     """A release to move to: from `index_name` if not from PyPI, or built for `arch`."""
 
@@ -126,7 +135,7 @@ class Accepted(NamedTuple):
 
 
 # Plain text is advice for a person. No decision rests on it.
-Remedy = SetVariable | UpgradeDriver | ChangePins | LeaveOut | Accepted | str
+Remedy = SetVariable | UpgradeDriver | OtherCuda | ChangePins | LeaveOut | Accepted | str
 
 
 class Finding(NamedTuple):

@@ -1,9 +1,14 @@
 """`cwlock commands`, `sync` and `export`, as a user runs them."""
 
+import sys
+
 import pytest
 
+from support.answers import publish
 from support.locks import (
+    BACKEND,
     EXT,
+    FILES,
     HEADERS,
     PYTHON,
     builds,
@@ -19,6 +24,12 @@ from support.locks import (
 )
 from support.wheels import sdist, wheel
 
+RECIPE = """
+[recipe.ext]
+requires = ["torch"]
+syntax = "torch"
+env = { TORCH_CUDA_ARCH_LIST = "{arch}" }
+"""
 needs_nvcc = pytest.mark.skipif(not nvcc_release(), reason="nvcc is not on PATH")
 
 
@@ -38,9 +49,9 @@ def resolve(cwlock, server):
     cwlock.env["BUILD_LOG"] = str(cwlock.folder / "builds.log")
     cwlock.env.pop("CUDA_HOME", None)
 
-    def go(sm):
+    def go(sm, *more):
         options = ("--cuda", release, "--sm", sm, "--python", PYTHON)
-        result = cwlock("resolve", "ext", "--build", "ext", *options)
+        result = cwlock("resolve", "ext", *more, *options)
         assert result.status == 0, result
 
     return go
@@ -64,7 +75,8 @@ def test_changing_the_sm_rebuilds_the_extension(cwlock, resolve):
 @needs_nvcc
 @pytest.mark.parametrize(("forced", "holds"), [("none", "no GPU code"), ("8.0", "only sm_80")])
 def test_a_build_without_the_kernels_fails_until_it_is_rebuilt(cwlock, resolve, forced, holds):
-    resolve(90)
+    cwlock.write("cwlock.toml", RECIPE)
+    resolve(90, "--build", "ext")
     result = cwlock("sync", env={"FORCED_ARCH": forced})
     assert result.status == 1
     assert f"the build of ext has no machine code for sm_90: it holds {holds}" in result.text
@@ -73,6 +85,53 @@ def test_a_build_without_the_kernels_fails_until_it_is_rebuilt(cwlock, resolve, 
     mended = cwlock("sync", "--rebuild", "--verbose")
     assert mended.status == 0, mended
     assert "compiling the kernel" in mended.err
+
+
+@needs_nvcc
+def test_a_build_without_a_recipe_fails_only_for_another_gpus_kernels(cwlock, resolve):
+    resolve(90)
+    wrong = cwlock("sync", "--json", env={"FORCED_ARCH": "8.0"})
+    assert (wrong.status, wrong.json["findings"][0]["code"]) == (1, "no-kernel-image")
+    empty = cwlock("sync", "--json", "--rebuild", env={"FORCED_ARCH": "none"})
+    assert (empty.status, empty.json["builds"][0]["verdict"]) == (0, "none")
+    assert "compiled none of them" in empty.json["findings"][0]["message"]
+
+
+@pytest.mark.parametrize("forced", ["none", None])
+def test_a_build_without_a_recipe_needs_nvcc_only_if_it_calls_it(cwlock, server, forced):
+    publish(server, EXT, HEADERS, fake_torch(), wheel("setuptools", "80.0"), wheel("ninja", "1.13"))
+    assert cwlock("resolve", "ext", "--cuda=12.8", "--sm=90", "--python", PYTHON).status == 0
+    env = {"CUDA_HOME": cwlock.folder, "BUILD_LOG": cwlock.folder / "log", "FORCED_ARCH": forced}
+    done = run(cwlock, sys.executable, "-m", "cwlock", "sync", env=env)
+    assert done.returncode == (0 if forced else 1)
+    assert ("has no bin/nvcc" in done.stderr) == (not forced)
+
+
+def test_a_cuda_project_without_torch_is_built_in_isolation(cwlock, server):
+    backend = BACKEND.replace("import torch\n", "import tool as torch\n")
+    system = FILES["pyproject.toml"].replace('"torch"', '"tool"')
+    source = sdist("ext", "1.0", files=FILES | {"backend.py": backend, "pyproject.toml": system})
+    publish(server, source, wheel("tool", "1.0", files={"tool.py": "__version__ = '1'"}))
+    assert cwlock("resolve", "ext", "--cuda=12.8", "--sm=90", "--python", PYTHON).status == 0
+    env = {"BUILD_LOG": cwlock.folder / "builds.log", "FORCED_ARCH": "none"}
+    result = cwlock("sync", env=env)
+    assert result.status == 0, result
+    assert installed(cwlock.folder / ".venv") == {"ext": "1.0"}
+    assert builds(cwlock)[0]["CUDAARCHS"] == "90-real"
+
+
+@pytest.mark.parametrize(("gcc", "status"), [(12, 2), (13, 0)])
+def test_a_recipes_oldest_gcc_is_checked_before_any_download(cwlock, server, gcc, status):
+    publish(server, EXT, HEADERS, fake_torch())
+    cwlock.write("cwlock.toml", RECIPE + "gcc = 13\nwithout-gpu = true")
+    assert cwlock("resolve", "ext", "--build=ext", "--gpu=none", "--python", PYTHON).status == 0
+    compiler = cwlock.write("c++", f"#!/bin/sh\necho '#define __GNUC__ {gcc}'")
+    compiler.chmod(0o755)
+    env = {"CXX": compiler, "BUILD_LOG": cwlock.folder / "log", "FORCED_ARCH": "none"}
+    result = cwlock("sync", env=env)
+    assert result.status == status, result
+    assert ("ext needs GCC 13 or newer" in result.text) == bool(status)
+    assert (cwlock.folder / ".venv").exists() != bool(status)
 
 
 def test_a_pure_sdist_and_a_folder_install_with_the_wheels(cwlock, server):

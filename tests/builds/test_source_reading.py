@@ -6,13 +6,16 @@ import tarfile
 import pytest
 
 from cwlock.errors import FetchError, InputError, MalformedError, OfflineError
+from cwlock.index.client import Client
+from cwlock.index.definitions import Index
 from cwlock.sources import git as repositories
 from cwlock.sources import sdist as sources
 from cwlock.sources.backend import run_backend
 from cwlock.sources.declared import SourceInfo
+from cwlock.sources.direct import BuildSetting
 from cwlock.sources.sdist import read_sdist
 from cwlock.sources.tree import read_tree
-from support.locks import commit, git
+from support.locks import PYTHON, commit, git
 from support.wheels import sdist, wheel, zipped
 
 COMPUTED = "from setuptools import setup\nsetup(name='a', install_requires=compute())"
@@ -148,14 +151,18 @@ def prepare_metadata_for_build_wheel(folder, config_settings=None):
     files = {"pyproject.toml": system, "backend.py": backend, "setup.py": COMPUTED}
     server.add(wheel("helper", "1.0", files={"helper.py": "NEEDS = 'b>=2'"}))
 
+    def backend_of(dist):
+        setting = BuildSetting(PYTHON, [Index("pypi", f"{server.url}/simple", "default")], "")
+        return run_backend(str(dist.save(cwlock.folder)), setting, Client(cwlock.env))
+
     dist = sdist("a", "1.0", files=files, metadata_version="2.1")
     assert read(dist).requires is None
-    info = run_backend(str(dist.save(cwlock.folder)), cwlock.env)
+    info = backend_of(dist)
     assert (info.requires, info.build_requires) == (("b>=2",), ("helper",))
 
     broken = sdist("a", "2.0", files={**files, "backend.py": "raise SystemExit('no GPU here')"})
     with pytest.raises(InputError, match="no GPU here"):
-        run_backend(str(broken.save(cwlock.folder)), cwlock.env)
+        backend_of(broken)
 
 
 @pytest.fixture

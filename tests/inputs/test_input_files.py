@@ -184,7 +184,6 @@ def test_default_inputs(read):
         ({"Pipfile": ""}, {"files": ("Pipfile",)}, "pipenv requirements"),
         ({TOML: '[project.optional-dependencies]\ngpu = ["a"]'}, {}, "choose from: --extra gpu"),
         ({TOML: '[project]\ndependencies = "a"'}, {}, "project.dependencies: expected a list"),
-        ({TOML: '[project]\ndynamic = ["dependencies"]'}, {"files": (TOML,)}, "running the build"),
         ({TOML: '[dependency-groups]\na = [{include-group = "a"}]'}, {"groups": ("a",)}, "a -> a"),
         ({TOML: '[tool.poetry.dependencies]\na = "1 || 2"'}, {}, "no standard form"),
         (

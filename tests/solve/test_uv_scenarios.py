@@ -9,8 +9,6 @@ from support.answers import ask
 from support.wheels import sdist, wheel
 
 FOLDER = Path(__file__).parents[3] / "shared/data/uv-scenarios"
-# docs/architecture.md names these. The value is what cwlock answers instead; None is "no".
-DIFFERENT = {"no-wheels-with-matching-platform": None}
 
 
 def serve(server, scenario):
@@ -41,7 +39,6 @@ def test_scenario(cwlock, server, path):
 
     expected = scenario["expected"]
     wanted = expected.get("packages", {}) if expected["satisfiable"] else None
-    wanted = DIFFERENT.get(path.stem, wanted)
     assert answer.status == (1 if wanted is None else 0), answer
     if wanted:
         assert answer.versions == wanted

@@ -92,7 +92,7 @@ def wheel_row(dist, url, source="pypi", needs=(), **fields):
 
 
 def build_row(target, url=None, vcs=None):
-    recipe = KNOWLEDGE.recipes.general(is_extension=True, has_cuda=True)
+    recipe = KNOWLEDGE.recipes.general(is_extension=True, has_cuda=True)._replace(is_general=False)
     build = Judge(target, KNOWLEDGE).device.plan(recipe, Version("2.9"))
     env = {"FORCE_CUDA": "1", "TORCH_CUDA_ARCH_LIST": build.arch}
     plan = {"arch": build.arch, "sms": list(build.sms), "requires": ["torch"], "env": env}

@@ -104,7 +104,7 @@ def test_flavours_are_those_that_gpu_and_driver_allow():
 @pytest.mark.parametrize(
     ("key", "value"),
     [
-        *(("cuda", text) for text in ("12", "128x", "10.2", "99.0", "")),
+        *(("cuda", text) for text in ("12", "128x", "9.2", "99.0", "")),
         *(("sm", text) for text in ("12", "999", "sm_", "")),
         *(("driver", text) for text in ("12.8", "390", "new")),
         *(("python", text) for text in ("3.1", "2.7", "3.13t")),

@@ -135,12 +135,15 @@ def _pinned(
     files: list[PinFile], spec: TargetSpec, request: Request, *, any_python: bool
 ) -> tuple[list[Subject], list[Finding]]:
     """A PyTorch index named in the input says which flavour its unlabelled files are."""
-    implied = set(implied_cuda([index for file in files for index in file.indexes]))
+    implied = set(
+        implied_cuda([i for f in files for i in f.indexes if i in request.plan.of_pytorch])
+    )
     implied = implied or torch.pinned_flavours(
         f"{pin.name}=={pin.version}" for file in files if not file.is_lock for pin in file.pins
     )
     spec = spec._replace(cuda=min(implied, default=spec.cuda))
     target = spec.targets(request.knowledge.hardware)[0]
+    target = target._replace(device=target.device.flavoured[0]) if implied else target
     reader = pinned.PinReader(request, target.host, target.device.tag, any_python)
     pins = pinned.active((pin for file in files for pin in file.pins), target.host)
     subjects = reader.read(pins)

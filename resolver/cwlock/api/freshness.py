@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from cwlock.inputs import digest, formats
-from cwlock.inputs.collect import collect
+from cwlock.inputs.collect import DEFAULT_STACK, collect, with_indexes
 from cwlock.inputs.model import Inputs, Invocation
 from cwlock.inputs.settings import Settings
-from cwlock.inputs.text import read_text
+from cwlock.inputs.text import parse_toml, read_text
 from cwlock.lock.model import Lock, Record
 from cwlock.target.spec import TargetSpec
 
@@ -41,6 +41,7 @@ def continued(before: Invocation, now: Invocation) -> Invocation:
         merged[field] = tuple(dict.fromkeys(old + value)) if field in _ADDED_TO else value or old
     merged["build"] = tuple(name for name in merged["build"] if name not in now.no_build)
     merged["no_build"] = tuple(name for name in merged["no_build"] if name not in now.build)
+    merged["indexes"] = with_indexes(before.indexes, now.indexes)
     return Invocation(**merged)
 
 
@@ -55,7 +56,8 @@ def pinned_python(root: str) -> str:
 def _folders(inputs: Inputs, root: str) -> dict[str, str]:
     """What each required folder needs, as a digest."""
     lines = (*inputs.requirements, *inputs.constraints, *inputs.overrides)
-    paths = sorted({x.path for x in lines if x.path and os.path.isdir(os.path.join(root, x.path))})
+    named = {line.project_folder or line.path for line in lines if line.path}
+    paths = sorted(path for path in named if os.path.isdir(os.path.join(root, path)))
     if not paths:
         return {}
     from cwlock.sources.tree import fingerprint
@@ -92,7 +94,7 @@ def staleness(lock: Lock, settings: Settings) -> str:
         return "it was edited by hand"
     if record.name and record.name not in settings.targets:
         return f"the settings no longer have the target {record.name}"
-    inputs = collect(record.invocation, settings.for_target(record.name), lock.root)
+    inputs = inputs_of(lock, record.invocation, settings)
     now = settings.target(record.name)
     meaning = still_typed(record, now).over(now).to_options()
     changes = list(_watched_changes(lock, inputs))
@@ -101,6 +103,30 @@ def staleness(lock: Lock, settings: Settings) -> str:
         changes = changes or ["its constraints, indexes, target or settings changed"]
     more = f", and {len(changes) - 4} more changes" if len(changes) > 4 else ""
     return ", ".join(changes[:4]) + more
+
+
+def inputs_of(lock: Lock, invocation: Invocation, settings: Settings) -> Inputs:
+    """A migration: cwlock 0.1 took the default stack in a folder with only setup.py or a conda
+    file, and its lock goes on meaning that.
+    """
+    settings = settings.for_target(lock.record.name)
+    saved = settings.options
+    is_default = not any(o.requirements or o.files or o.stack for o in (invocation, saved))
+    if lock.written_by.startswith("0.1.") and is_default and DEFAULT_STACK in lock.requested:
+        lists = ("requirements.in", "requirements.txt")
+        if not any(os.path.exists(os.path.join(lock.root, name)) for name in lists):
+            before = collect(invocation._replace(stack=DEFAULT_STACK), settings, lock.root)
+            is_same = digest.canonical_lines(before) == list(lock.record.requirements)
+            if is_same and not _lists_dependencies(lock.root):
+                return before
+    return collect(invocation, settings, lock.root)
+
+
+def _lists_dependencies(root: str) -> bool:
+    from cwlock.inputs import pyproject
+
+    path = os.path.join(root, "pyproject.toml")
+    return os.path.isfile(path) and pyproject.has_dependencies(parse_toml(read_text(path), path))
 
 
 def _watched_changes(lock: Lock, inputs: Inputs) -> Iterator[str]:

@@ -11,7 +11,7 @@ from cwlock.api.session import Session
 from cwlock.api.tasks import Task
 from cwlock.errors import InputError
 from cwlock.findings import fails
-from cwlock.index.definitions import IndexPlan
+from cwlock.index.definitions import IndexPlan, implied_cuda
 from cwlock.inputs.settings import Settings
 from cwlock.knowledge.base import Knowledge
 from cwlock.lock import write
@@ -41,22 +41,24 @@ def relock(
 ) -> tuple[Knowledge, list[tuple[Lock, State]]]:
     """Locks that belong together are written together: one error leaves them all as they were."""
     moving = list(map(normalise, moving))
-    specs = [task.settled(session.folder, settings.hardware, upgrade) for task in tasks]
     with session.opened(tasks[0].inputs, settings, refresh=upgrade or bool(moving)) as base:
         jobs = []
-        for task, spec in zip(tasks, specs, strict=True):
+        for task in tasks:
+            plan = IndexPlan(task.inputs, base.root, base.client)
+            implied = implied_cuda([s for s in plan.of_pytorch if s in task.inputs.indexes])
+            spec = task.settled(session.folder, settings.hardware, upgrade, implied)
             pins = {} if upgrade else pins_of(task.old)
             request = base._replace(
                 inputs=task.inputs,
                 knowledge=Knowledge(settings.table, settings.hardware, task.inputs.options.no_rules)
                 if task.inputs.options.no_rules != base.inputs.options.no_rules
                 else base.knowledge,
-                plan=IndexPlan(task.inputs, base.root, base.client),
+                plan=plan,
                 pins={name: entry for name, entry in pins.items() if name not in moving},
                 upgrade=moving,
                 previous=task.old,
             )
-            jobs.append(Job(request, spec))
+            jobs.append(Job(request, spec, may_raise_driver=not (task.spec.cuda or spec.driver)))
         outcomes = resolve(jobs)
     for cause in dict.fromkeys(cause for outcome in outcomes for _, cause in outcome.skipped):
         session.notice(cause)
@@ -91,6 +93,7 @@ def _lock(task: Task, outcome: Outcome) -> Lock:
         findings=outcome.findings,
         environment=outcome.environment,
         overrides=outcome.overrides,
+        declared=outcome.declared,
         skipped_indexes=tuple(name for name, _ in outcome.skipped),
         record=task.record,
         written_by=__version__,

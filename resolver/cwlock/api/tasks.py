@@ -11,7 +11,7 @@ from cwlock.api import freshness
 from cwlock.api.session import Session
 from cwlock.dotted import Dotted
 from cwlock.errors import InputError
-from cwlock.index.definitions import enabled_names, implied_cuda
+from cwlock.index.definitions import enabled_names
 from cwlock.inputs.collect import collect
 from cwlock.inputs.model import Inputs, Invocation
 from cwlock.inputs.settings import Settings
@@ -45,11 +45,16 @@ class Task(NamedTuple):
             and old.is_untouched
         )
 
-    def settled(self, root: str, hardware: Hardware, upgrade: bool) -> TargetSpec:
-        """What the old lock took from its machine is kept, so that any machine relocks alike."""
+    def settled(
+        self, root: str, hardware: Hardware, upgrade: bool, implied: dict[Dotted, str]
+    ) -> TargetSpec:
+        """What the old lock took from its machine is kept, so that any machine relocks alike.
+
+        `implied` are the CUDA releases that the user's addresses of PyTorch's index name.
+        """
         spec, pinned = self.spec, freshness.pinned_python(root)
         if spec.sms or spec.auto:
-            spec = spec._replace(cuda=_implied_cuda(self.inputs, spec.cuda, hardware))
+            spec = spec._replace(cuda=_implied_cuda(self.inputs, implied, spec.cuda, hardware))
         pythons = [_version(pinned)] if pinned else []
         if self.old:
             before = TargetSpec.of(self.old.target)
@@ -61,8 +66,15 @@ class Task(NamedTuple):
             spec = spec.over(kept)
             pythons.append(self.old.target.host.python)
         pythons += [(3, minor) for minor in (sys.version_info[1], *range(9, 30))]
-        python = _python([spec.python] if spec.python else pythons, self.inputs.requires_python)
+        python = _python([spec.python] if spec.python else pythons, self._requires_python(root))
         return spec._replace(python=python).detected(hardware)
+
+    def _requires_python(self, root: str) -> str:
+        from cwlock.sources.tree import requires_python
+
+        folders = filter(None, (line.project_folder for line in self.inputs.requirements))
+        stated = (requires_python(os.path.join(root, folder)) for folder in folders)
+        return ",".join(filter(None, (self.inputs.requires_python, *stated)))
 
 
 class Planner(NamedTuple):
@@ -153,12 +165,13 @@ class Planner(NamedTuple):
             raise
 
 
-def _implied_cuda(inputs: Inputs, given: Dotted | None, hardware: Hardware) -> Dotted | None:
+def _implied_cuda(
+    inputs: Inputs, implied: dict[Dotted, str], given: Dotted | None, hardware: Hardware
+) -> Dotted | None:
     from cwlock.compat import torch
 
-    implied = implied_cuda(inputs.indexes)
     if given:
-        if implied and hardware.toolkits.flavour_for(given) not in implied:
+        if implied and implied.keys().isdisjoint([given, hardware.toolkits.flavour_for(given)]):
             release, origin = next(iter(implied.items()))
             raise InputError(
                 f"the target is CUDA {given}, but the index in {origin} is for CUDA {release}",

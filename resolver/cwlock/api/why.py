@@ -12,7 +12,6 @@ from cwlock.api.options import Options, parsed
 from cwlock.api.session import Session
 from cwlock.errors import InputError
 from cwlock.findings import Finding
-from cwlock.inputs.collect import collect
 from cwlock.lock.model import Entry, Lock
 from cwlock.solve.notes import passed_over
 from cwlock.solve.resolver import Resolver
@@ -47,7 +46,7 @@ def why(session: Session, lock: Lock, package: str, **options: Unpack[Options]) 
     if reason := freshness.staleness(lock, settings):
         raise InputError(f"{lock.path} is stale: {reason}", "run `cwlock resolve` first")
     invocation = freshness.continued(lock.record.invocation, parsed(options, session, settings)[1])
-    inputs = collect(invocation, settings.for_target(lock.record.name), lock.root)
+    inputs = freshness.inputs_of(lock, invocation, settings)
     with session.opened(inputs, settings, lock.root) as request:
         resolver = Resolver(request._replace(pins=pins_of(lock)), lock.target)
         solution = _replayed(resolver, entry)

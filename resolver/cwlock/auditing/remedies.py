@@ -11,10 +11,10 @@ from cwlock.errors import CwlockError
 from cwlock.findings import ChangePins, Code, Finding, NewPin, SetVariable, fails
 from cwlock.index.definitions import PYPI
 from cwlock.inputs.model import Line
+from cwlock.solve.candidates import days_between
 from cwlock.solve.outcome import Locked
 from cwlock.solve.request import Request
 from cwlock.solve.targets import Job, resolve
-from cwlock.solve.window import days_between
 from cwlock.target.markers import normalise, parse
 from cwlock.target.model import Nvidia
 from cwlock.target.spec import TargetSpec

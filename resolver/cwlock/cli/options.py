@@ -23,7 +23,11 @@ def add_target(parser: argparse.ArgumentParser) -> None:
 def add_sources(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("sources")
     add = group.add_argument
-    add("--indexes", metavar="LIST", help="default: pypi,pytorch,vllm,vllm-nightly")
+    add(
+        "--indexes",
+        metavar="LIST",
+        help="default: pypi,pytorch,vllm,vllm-nightly; +astral adds one",
+    )
     add("--index-url", metavar="URL", help="use this index in place of PyPI")
     add(
         "--extra-index-url",

@@ -27,11 +27,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     def repeated(flags: str, dest: str, metavar: str, help: str) -> None:
         inputs.add_argument(*flags.split(), dest=dest, action="append", metavar=metavar, help=help)
 
-    repeated("-r --requirement", "files", "FILE", "requirements, pyproject or conda; - is stdin")
+    repeated("-r --requirement", "files", "FILE", "a list, project or conda file; - is stdin")
     inputs.add_argument("--stack", metavar="NAME", help="a named set, such as unsloth or vllm")
     repeated("-c --constraint", "constraint_files", "FILE", "bounds that bring in no package")
     repeated("--override", "overrides", "REQ", "replace every requirement on that package")
     repeated("--extra", "extras", "X", "an extra of the project")
+    inputs.add_argument(
+        "--all-extras", dest="extras", action="append_const", const="*", help="every extra of it"
+    )
     repeated("--group", "groups", "G", "a dependency group of the project")
     repeated("--build", "build", "PKG", "build it from source")
     repeated("--no-build", "no_build", "PKG", "never build it")

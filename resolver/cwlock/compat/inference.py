@@ -45,4 +45,7 @@ def target_for(members: Collection[Member], spec: TargetSpec, knowledge: Knowled
         judged = map(Judge(target, knowledge).judged, members)
         return sum(fails(member.judgement.findings) for member in judged)
 
-    return min(spec.targets(knowledge.hardware), key=errors)
+    target = min(spec.targets(knowledge.hardware), key=errors)
+    own = target.device.flavoured[0]
+    is_its_build = any(m.name == torch.NAME and m.version.local == own.tag for m in members)
+    return target._replace(device=own) if is_its_build else target

@@ -101,6 +101,21 @@ def compiles_for(sm: int, recipe: Recipe, version: Version | None, knowledge: Kn
     return releases.contains(version.base_version) if version else releases != "<0"
 
 
+def labelled_series(version: Version) -> tuple[int, ...]:
+    """The torch that a version's label names, as (2, 8); else empty."""
+    label = _LABEL.search(version.local or "")
+    return tuple(map(int, label.groups())) if label else ()
+
+
+def first_with_cxx11(target: Target, knowledge: Knowledge) -> Version:
+    """The first release whose build for the target has the C++11 string ABI."""
+    history, device = knowledge.framework, target.device
+    if target.host.platform != LINUX_X86:
+        return Version("0")
+    flavour = str(device.flavour) if isinstance(device, Nvidia) else device.tag
+    return Version(str(history.cxx11_sooner.get(flavour) or history.cxx11_from))
+
+
 def ties(member: Member, target: Target, knowledge: Knowledge) -> Iterator[Tie]:
     """What an extension's files or label say of its torch, where its metadata does not."""
     if member.name == NAME or knowledge.traits(member.name).optional_kernels:
@@ -109,8 +124,8 @@ def ties(member: Member, target: Target, knowledge: Knowledge) -> Iterator[Tie]:
     libraries = facts.libraries if facts else ()
     compiled = [library for library in libraries if library.groups and library.abi == "c++"]
     stable = not compiled and any(library.abi == "stable" for library in libraries)
-    label = _LABEL.search(local)
-    built_for = (facts.framework if facts else "") or (f"{label[1]}.{label[2]}" if label else "")
+    label = ".".join(map(str, labelled_series(member.version)))
+    built_for = (facts.framework if facts else "") or label
     if built_for:
         specifier = f">={built_for}" if stable else f"=={built_for}.*"
         yield Tie(SpecifierSet(specifier), f"was compiled for torch {built_for}")
@@ -120,9 +135,7 @@ def ties(member: Member, target: Target, knowledge: Knowledge) -> Iterator[Tie]:
     if not switches and (named := re.search(r"cxx11abi(true|false)", local)):
         switches = {named[1] == "true"}
     if len(switches) == 1 and target.host.platform == LINUX_X86:
-        history, device = knowledge.framework, target.device
-        flavour = str(device.flavour) if isinstance(device, Nvidia) else device.tag
-        first = history.cxx11_sooner.get(flavour, history.cxx11_from)
+        first = first_with_cxx11(target, knowledge)
         if True in switches:
             yield Tie(SpecifierSet(f">={first}"), "uses the C++11 string ABI", certain)
         else:

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+import re
 from array import array
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 
 NVIDIAS = Inferred("NVIDIA's own wheels go by their release")
 UNBUILT = Unread("it is compiled when it is installed")
+STUB = Unread("its hash covers only a stub, which fetches the real wheel when it is installed")
 NOT_SCANNED = Unread("--no-scan kept it from being read")
 
 
@@ -150,8 +152,11 @@ class Reader:
 
     def source(self, name: str, describe: Callable[[], "SourceInfo"]) -> Evidence:
         """For an sdist, a folder or a checkout."""
-        if name in self._knowledge.recipes or describe().has_cuda:
+        if name in self._knowledge.recipes or (info := describe()).has_cuda:
             return UNBUILT
+        tools = (normalise(re.split(r"[^\w.-]", line)[0]) for line in info.build_requires)
+        if any(map(self._knowledge.toolkit.stub_builders.fullmatch, tools)):
+            return STUB
         return Inferred("it holds no CUDA source")
 
     def _noted(self, file: File, scan: Scanned) -> Scanned:

@@ -5,6 +5,7 @@ import os
 import re
 import time
 from collections.abc import Collection, Mapping
+from urllib.parse import unquote
 
 from cwlock.errors import FetchError, InputError
 from cwlock.index import page as pages
@@ -59,6 +60,21 @@ class Client:
         key = ("flat", url)
         return pages.digest(project, self.workers.result(key, lambda: self._flat(url)))
 
+    def asset(self, url: str, project: str) -> Page:
+        """A page that lists the one file at `url`, or nothing if there is none."""
+
+        def look() -> bool:
+            with self.http.get(url, {"Range": "bytes=0-0"}) as reply:
+                if reply.status_code not in (200, 206, 404):
+                    raise refusal(url, reply.status_code)
+                return reply.status_code != 404
+
+        exists = self.cache.get("pages", key := f"asset {url}")
+        if exists is None or (self._refresh and not self.http.offline):
+            self.cache.put("pages", key, exists := self.http.retrying(look))
+        files = [File(unquote(url.rpartition("/")[2]), url)] if exists else []
+        return pages.digest(project, Listing(url, files))
+
     def _flat(self, url: str) -> Listing:
         if path := local_path(url):
             if not os.path.exists(path):
@@ -74,7 +90,9 @@ class Client:
     def _page(self, url: str, project: str, absent: Collection[int], probe: bool) -> Page:
         if path := local_path(url):
             return pages.digest(project, _read_local(path)) if os.path.isdir(path) else Page()
-        expires, validators, packed = self.cache.get("pages", url) or (0, {}, ())
+        # A page of one project has its name in the address; any other is digested for each.
+        key = url if url.endswith(f"/{project}/") else f"{url} {project}"
+        expires, validators, packed = self.cache.get("pages", key) or (0, {}, ())
         if packed and (self.http.offline or (time.time() < expires and not self._refresh)):
             return Page.unpack(packed)
         listing, headers = self.http.retrying(
@@ -84,7 +102,7 @@ class Client:
         if listing:
             names = {"If-None-Match": "etag", "If-Modified-Since": "last-modified"}
             validators = {ask: headers[told] for ask, told in names.items() if told in headers}
-        self.cache.put("pages", url, (_expiry(headers), validators, page.pack()))
+        self.cache.put("pages", key, (_expiry(headers), validators, page.pack()))
         return page
 
     def _fetch(

@@ -1,10 +1,11 @@
 """Which indexes a run uses, from the built-in rows, the project and the user's own settings."""
 
+import fnmatch
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING, Literal, NamedTuple
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from packaging.utils import canonicalize_name
 
@@ -23,7 +24,10 @@ if TYPE_CHECKING:
 PYPI = "pypi"
 Role = Literal["default", "first", "beside", "last", "explicit", "flat"]
 
-_FLAVOUR_URL = re.compile(r"(?P<base>.+/whl)(?P<channel>/nightly|/test)?/(?P<tag>cu\d{2,3}|cpu)/?")
+_FLAVOUR_URL = re.compile(
+    r"(?P<base>.+/whl)(?P<channel>/nightly|/test)?(/(?P<tag>cu\d{2,3}|cpu))?/?"
+)
+_UNLISTED = (403, 404, 410)
 
 
 class Index(NamedTuple):
@@ -47,13 +51,23 @@ class Index(NamedTuple):
     absent: tuple[int, ...] = (404, 410)
     nightly: bool = False
     optional: bool = False
-    release_page: str = ""
+    framework: str = ""
+    prebuilt: bool = False
+    asset: str = ""
+    label: str = ""
+    release_pages: tuple[str, ...] = ()
     variants: tuple[tuple[str, str], ...] = ()
     versions: str = ""
     commit_url: str = ""
 
     def serves(self, project: str) -> bool:
-        return not self.projects or project in self.projects
+        return not self.projects or _is_among(project, self.projects)
+
+    @property
+    def has_lasting_pages(self) -> bool:
+        """Whether an installer could use it. Of other indexes, only a file's address lasts."""
+        by_project = all(page.endswith("{project}/") for page in self.pages)
+        return by_project and not (self.commit_url or self.release_pages or self.asset)
 
     def is_by_flavour(self, project: str) -> bool:
         return "{flavour}" in self.url + "".join(self.pages) and project not in self.flavourless
@@ -63,16 +77,28 @@ class Index(NamedTuple):
         return "PyPI" if self.name == PYPI else f"the {self.name} index"
 
 
-def enabled_names(inputs: Inputs, environ: Mapping[str, str]) -> tuple[list[str], bool]:
-    """The built-in indexes to use, and whether the user named them."""
+def _is_among(project: str, names: Collection[str]) -> bool:
+    return project in names or any("*" in n and fnmatch.fnmatchcase(project, n) for n in names)
+
+
+def enabled_names(inputs: Inputs, environ: Mapping[str, str]) -> tuple[list[str], set[str]]:
+    """The built-in indexes to use, and those among them that the user named.
+
+    A list replaces the one before it, unless each of its names begins with +.
+    """
     rows = built_in()
+    names, named = [PYPI, *(name for name, row in rows.items() if row.default)], set[str]()
     variable = environ.get("CWLOCK_INDEXES", "").replace(",", " ").split()
-    named = list(inputs.options.indexes) or variable
-    if unknown := [name for name in named if name not in (PYPI, *rows, *inputs.definitions)]:
+    for words in (variable, inputs.options.indexes):
+        given = [word.removeprefix("+") for word in words]
+        is_added = all(word.startswith("+") for word in words)
+        names = list(dict.fromkeys([*(names if is_added else ()), *given]))
+        named.update(given)
+    if unknown := [name for name in names if name not in (PYPI, *rows, *inputs.definitions)]:
         raise InputError(
             f"there is no built-in index {unknown[0]!r}", f"choose from {PYPI}, {', '.join(rows)}"
         )
-    return named or [PYPI, *(name for name, row in rows.items() if row.default)], bool(named)
+    return names, named
 
 
 def implied_cuda(settings: tuple[IndexSetting, ...] | list[IndexSetting]) -> dict[Dotted, str]:
@@ -80,9 +106,7 @@ def implied_cuda(settings: tuple[IndexSetting, ...] | list[IndexSetting]) -> dic
     matches = (
         (_FLAVOUR_URL.fullmatch(s.url), s.origin) for s in settings if s.kind != "find-links"
     )
-    return {
-        release: origin for match, origin in matches if match and (release := cuda_in(match["tag"]))
-    }
+    return {release: origin for m, origin in matches if m and (release := cuda_in(m["tag"] or ""))}
 
 
 def _from_row(name: str, row: IndexRow, url: str) -> Index:
@@ -96,7 +120,11 @@ def _from_row(name: str, row: IndexRow, url: str) -> Index:
         flavourless=frozenset(row.flavourless),
         absent=row.absent,
         nightly=row.nightly,
-        release_page=row.release_page,
+        framework=row.framework,
+        prebuilt=row.prebuilt,
+        asset=row.asset,
+        label=row.label,
+        release_pages=row.release_page,
         variants=tuple(row.variants.items()),
         versions=row.versions,
         commit_url=row.commit_url,
@@ -125,8 +153,10 @@ class IndexPlan:
         self.names, named = enabled_names(inputs, client.environ)
         self.notices: list[str] = []
         self.switched_off: set[str] = set()
+        # The user's addresses of PyTorch's index, or of a mirror of it.
+        self.of_pytorch: list[IndexSetting] = []
         self._built_in = {
-            name: self._defined(name, built_in()[name])._replace(optional=not named)
+            name: self._defined(name, built_in()[name])._replace(optional=name not in named)
             for name in self.names
             if name in built_in()
         }
@@ -154,14 +184,22 @@ class IndexPlan:
         return [
             index
             for index in self.indexes
-            if not index.variants
+            if not (index.variants or index.asset)
             and not (is_mac and index.name in built_in() and not index.nightly)
         ]
 
     def is_switched_off(self, url: str) -> bool:
         """Whether a URL lies on a built-in index that the user left out."""
-        hosts = {name: _site(row.url) for name, row in built_in().items()}
+        hosts = {name: _site(row.url) for name, row in built_in().items() if not row.is_opt_in}
         return _site(url) in set(hosts.values()) - {hosts.get(name) for name in self.names}
+
+    def could_serve(self, project: str) -> list[str]:
+        """The third parties' indexes that may have the project, and are not in use."""
+        return [
+            name
+            for name, row in built_in().items()
+            if row.is_opt_in and name not in self.names and _is_among(project, row.projects)
+        ]
 
     def _address(self, url: str, name: str = "") -> str:
         environ = self._client.environ
@@ -199,13 +237,42 @@ class IndexPlan:
         name = setting.name or _short_name(url)
         if setting.kind == "find-links":
             yield Index(name, url, "flat")
-        elif match := _FLAVOUR_URL.fullmatch(url):
+        elif (match := _FLAVOUR_URL.fullmatch(url)) and self._is_pytorchs(match):
+            self.of_pytorch.append(setting)
             yield from self._pytorch_like(match, setting, name)
+        elif index := self._vllms(url, setting, name):
+            yield index
         elif setting.kind == "default":
             yield Index(PYPI, url.rstrip("/"), "default")
             yield Index(name, url.rstrip("/"), "explicit")
         else:
-            yield Index(name, url.rstrip("/"), "first" if setting.kind == "extra" else "explicit")
+            role: Role = "first" if setting.kind == "extra" else "explicit"
+            yield Index(name, url.rstrip("/"), role, absent=_UNLISTED if match else (404, 410))
+
+    def _is_pytorchs(self, match: re.Match[str]) -> bool:
+        """Other projects lay their indexes out alike, and have no torch on them."""
+        row = built_in()["pytorch"]
+        if match["base"] in (row.url, self._defined("pytorch", row).url):
+            return True
+        url = f"{match[0].rstrip('/')}/{row.framework}/"
+        return bool(self._client.page(url, row.framework, _UNLISTED).releases)
+
+    def _vllms(self, url: str, setting: IndexSetting, name: str) -> Index | None:
+        """One page of vLLM's index: a release's, a commit's or the nightly one."""
+        row = built_in()["vllm-nightly"]
+        index = self._defined("vllm-nightly", row)
+        base = next((base for base in (index.url, row.url) if url.startswith(f"{base}/")), "")
+        folder = unquote(url.removeprefix(base)).strip("/")
+        if not base or not folder or setting.kind == "default":
+            return None
+        return index._replace(
+            name=name,
+            url=base,
+            role="first" if setting.kind == "extra" else "explicit",
+            pages=(f"{quote(folder)}/{{project}}/",),
+            variants=(),
+            nightly=not re.match(r"v?\d+\.\d", folder),
+        )
 
     def _pytorch_like(
         self, match: re.Match[str], setting: IndexSetting, name: str

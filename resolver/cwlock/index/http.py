@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, TypeVar
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import quote, urljoin, urlsplit
 
 from cwlock import __version__, logins
 from cwlock.errors import FetchError, InputError, OfflineError
@@ -45,13 +45,13 @@ def _origin(url: str) -> tuple[str, str, int]:
     )
 
 
-def _timeout(environ: Mapping[str, str]) -> float:
+def seconds_in(environ: Mapping[str, str], variable: str, default: float) -> float:
     try:
-        seconds = float(environ.get("CWLOCK_HTTP_TIMEOUT") or "30")
+        seconds = float(environ.get(variable) or default)
     except ValueError:
         seconds = 0
     if not 0 < seconds <= 86400:
-        raise InputError("CWLOCK_HTTP_TIMEOUT is not a usable time", "give it in seconds, as in 60")
+        raise InputError(f"{variable} is not a usable time", "give it in seconds, as in 60")
     return seconds
 
 
@@ -61,7 +61,7 @@ class Http:
     def __init__(self, offline: bool, activity: Activity, environ: Mapping[str, str]) -> None:
         self.offline = offline
         self.activity = activity
-        self._timeout = _timeout(environ)
+        self._timeout = seconds_in(environ, "CWLOCK_HTTP_TIMEOUT", 30)
         self._environ = environ
         self._closed = False
         self._logins: dict[tuple[str, str, int], str] = {}
@@ -82,7 +82,17 @@ class Http:
             self._logins[origin] = ":".join(parts.login)
         return parts.public
 
+    def with_login(self, url: str) -> str:
+        """The URL as another program needs it."""
+        user, _, password = self._login(url).partition(":") if url[:4] == "http" else ("", "", "")
+        login = ":".join(quote(part, "", errors="surrogateescape") for part in (user, password))
+        return url.replace("://", f"://{login}@", 1) if user or password else url
+
     def _authorization(self, url: str) -> dict[str, str]:
+        login = self._login(url).encode(errors="surrogateescape")
+        return {"Authorization": f"Basic {base64.b64encode(login).decode()}"} if login else {}
+
+    def _login(self, url: str) -> str:
         origin = _origin(url)
         if origin not in self._logins:
             names = logins.variables(logins.name_for(urlsplit(url).netloc))
@@ -90,8 +100,7 @@ class Http:
             self._logins[origin] = (
                 ":".join(named) if any(named) else _netrc_login(origin[1], self._environ)
             )
-        login = self._logins[origin].encode(errors="surrogateescape")
-        return {"Authorization": f"Basic {base64.b64encode(login).decode()}"} if login else {}
+        return self._logins[origin]
 
     def _connect(self) -> "httpx.Client":
         import ssl

@@ -95,7 +95,7 @@ class Lookup:
         """The builds of one release on the indexes that give each a page of its own."""
         registry = self._registry(flavour)
         for index in self._indexes:
-            if index.release_page and index.serves(name):
+            if index.release_pages and index.serves(name):
                 for variant, _ in registry.variants(index):
                     page = registry.release_offer(index, name, public, variant)
                     yield from (Listed(Version(r.version), index, page, r) for r in page.releases)

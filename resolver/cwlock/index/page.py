@@ -141,7 +141,9 @@ def identify(filename: str) -> tuple[str, str] | None:
         return None
     if filename.endswith(".whl"):
         parts = filename.split("-")
-        return (parts[0], parts[1]) if len(parts) in (5, 6) else None
+        # A sixth part is a build tag, which begins with a digit, or the label of a wheel variant.
+        is_plain = len(parts) == 5 or (len(parts) == 6 and parts[2][:1].isdigit())
+        return (parts[0], parts[1]) if is_plain else None
     match = _SDIST.fullmatch(filename)
     return (match[1], match[2]) if match else None
 

@@ -1,9 +1,12 @@
 """Asking the right indexes about a project."""
 
+import itertools
 import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 from urllib.parse import quote
+
+from packaging.version import Version
 
 from cwlock.dotted import cuda_in
 from cwlock.errors import FetchError, InputError
@@ -99,17 +102,54 @@ class Registry:
         fields |= {
             "project": project,
             "flavour": self._flavour,
-            "channel": self._channels.get(project, "nightly"),
         }
+        if "channel" not in fields and any("{channel}" in page for page in index.pages):
+            fields["channel"] = self._channel(index, project)
         urls = []
         for page in pages or index.pages:
-            by_variant = "{variant}" in page and "variant" not in fields
-            for variant in [tag for tag, _ in self.variants(index)] if by_variant else [""]:
+            choices = {key: [value] for key, value in fields.items()}
+            if "{variant}" in page and "variant" not in fields:
+                choices["variant"] = [tag for tag, _ in self.variants(index)]
+            if "{series}" in page:
+                choices["series"] = self.series(index)
+            for values in itertools.product(*choices.values()):
                 url = f"{index.url}/{page}"
-                for key, value in {"variant": variant, **fields}.items():
+                for key, value in zip(choices, values, strict=True):
                     url = url.replace(f"{{{key}}}", quote(value))
                 urls.append(url)
         return urls
+
+    def _channel(self, index: Index, project: str) -> str:
+        """Pages lie under whole commits. Only the nightly page can complete a short one."""
+        channel = self._channels.get(project, "nightly")
+        if not re.fullmatch(r"[0-9a-f]{4,39}", channel):
+            return channel
+        for url in self._urls(index, project, channel="nightly"):
+            for commit in self._client.page(url, project, index.absent).commits:
+                if commit.startswith(channel):
+                    return commit
+        raise InputError(
+            f"{index.title} files nightlies under whole commits, and {channel} is not the newest",
+            f"give all 40 digits: `git rev-parse {channel}` in a clone of {project} prints them",
+        )
+
+    def series(self, index: Index) -> list[str]:
+        """Its framework's releases from 2.0, newest first, without their patch numbers."""
+        releases = self.prefetch(index.framework).releases if index.framework else ()
+        versions = (Version(release.version) for release in releases)
+        stable = (v for v in versions if v.major >= 2 and not v.is_prerelease)
+        return list(dict.fromkeys(f"{version.major}.{version.minor}" for version in stable))
+
+    def newest_release(self, project: str) -> Version | None:
+        """On the default index, whether or not the project is taken from there."""
+        for index in (index for index in self.indexes if index.role == "default"):
+            for _, page in self._offers(index, project):
+                versions = (Version(release.version) for release in page.releases)
+                return next((version for version in versions if not version.is_prerelease), None)
+        return None
+
+    def asset(self, project: str, url: str) -> Page:
+        return self._client.asset(url, project)
 
     def _offers(self, index: Index, project: str) -> list[Offer]:
         pages = [self._page(index, url, project) for url in self._urls(index, project)]
@@ -124,8 +164,9 @@ class Registry:
 
     def release_offer(self, index: Index, project: str, version: str, variant: str) -> Page:
         """For an index with a page per release."""
-        (url,) = self._urls(index, project, (index.release_page,), version=version, variant=variant)
-        return self._page(index, url, project)
+        urls = self._urls(index, project, index.release_pages, version=version, variant=variant)
+        pages = (self._page(index, url, project) for url in urls)
+        return next((page for page in pages if page.releases), Page())
 
     def _may_skip(self, index: Index) -> bool:
         return index.optional and index.name not in self._locked.indexes

@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from cwlock.errors import InputError, error_at, quoted
 from cwlock.inputs import formats, pip_file, requirement
 from cwlock.inputs.gathered import Gathered
-from cwlock.inputs.model import IndexSetting, Inputs, Invocation, Line
+from cwlock.inputs.model import ALL_EXTRAS, IndexSetting, Inputs, Invocation, Line
 from cwlock.inputs.settings import Settings
 from cwlock.inputs.text import label, parse_toml
 from cwlock.knowledge.stacks import stacks as known_stacks
@@ -17,6 +17,7 @@ from cwlock.table import Table, suggestion
 COMMAND_LINE = "the command line"
 DEFAULT_STACK = "unsloth"
 
+_CONDA_FILES = ("environment.yml", "environment.yaml")
 _PACKAGE_LISTS = ("build", "no_build", "run_setup")
 
 
@@ -105,31 +106,48 @@ def _merged(invocation: Invocation, settings: Settings) -> Invocation:
         _unique(first, second) if isinstance(second, tuple) else first or second
         for first, second in zip(typed, saved, strict=True)
     ]
-    return Invocation(*values)._replace(indexes=typed.indexes or saved.indexes)
+    return Invocation(*values)._replace(indexes=with_indexes(saved.indexes, typed.indexes))
+
+
+def with_indexes(earlier: tuple[str, ...], later: tuple[str, ...]) -> tuple[str, ...]:
+    """A later choice of indexes replaces an earlier, unless it only adds, as in +astral."""
+    return _unique(earlier, later) if all(name.startswith("+") for name in later) else later
 
 
 def _with_default_input(found: Gathered, options: Invocation) -> Invocation:
-    files = [
-        name
-        for name in ("pyproject.toml", "requirements.in", "requirements.txt")
-        if os.path.exists(os.path.join(found.root, name))
-    ]
-    if files[:1] == ["pyproject.toml"]:
-        from cwlock.inputs import pyproject
-
-        document = parse_toml(found.read(files[0]), files[0])
-        chosen = options.extras or options.groups
-        # A project that has only extras is still the input when there is no other: locking the
-        # default stack for it would be a surprise, and the error lists what can be chosen.
-        last_resort = len(files) == 1 and pyproject.has_options(document)
-        if not (chosen or last_resort or pyproject.has_dependencies(document)):
-            del files[0]
-    if files:
-        return options._replace(files=(files[0],))
+    if file := next(_default_files(found, options), ""):
+        return options._replace(files=(file,))
     found.notices.append(
         f"no requirements were given or found in this folder, so the {DEFAULT_STACK} stack is used"
     )
     return options._replace(stack=DEFAULT_STACK)
+
+
+def _default_files(found: Gathered, options: Invocation) -> Iterator[str]:
+    """The files of this folder that could be its input, best first."""
+
+    def present(*names: str) -> list[str]:
+        return [name for name in names if os.path.exists(os.path.join(found.root, name))]
+
+    lists = present("requirements.in", "requirements.txt")
+    if not present("pyproject.toml", "setup.py", "setup.cfg"):
+        yield from lists + present(*_CONDA_FILES)
+        return
+    from cwlock.inputs import pyproject
+
+    document = Table({}, "")
+    for path in present("pyproject.toml"):
+        document = parse_toml(found.read(path), path)
+    is_chosen = options.extras or options.groups
+    if pyproject.has_dependencies(document) or (is_chosen and document.file):
+        yield document.file
+    setup = pyproject.setup_file(found.root)
+    yield from [setup] if setup and options.extras else lists
+    # A project that has only extras is still the input when there is no other: locking the
+    # default stack for it would be a surprise, and the error lists what can be chosen.
+    if pyproject.has_options(document) or pyproject.leaves_it_to_the_build(document, found.root):
+        yield document.file or setup
+    yield from present(*_CONDA_FILES)
 
 
 def _add_options(found: Gathered, options: Invocation, table: Table | None) -> None:
@@ -137,9 +155,9 @@ def _add_options(found: Gathered, options: Invocation, table: Table | None) -> N
         return COMMAND_LINE if table is None else table.where(key)
 
     for text in options.requirements:
-        if re.fullmatch(r"[^@:;]*(\.(txt|in|ya?ml)|pyproject\.toml)", text) and os.path.isfile(
-            os.path.join(found.root, text)
-        ):
+        if re.fullmatch(
+            r"[^@:;]*(\.(txt|in|ya?ml)|pyproject\.toml|setup\.(py|cfg))", text
+        ) and os.path.isfile(os.path.join(found.root, text)):
             hint = f"read it with -r {text}" if table is None else "list it under `files`"
             raise error_at(origin("requirements"), f"{text} is a file, not a requirement", hint)
         found.requirements.append(found.parse(text, origin("requirements")))
@@ -167,8 +185,11 @@ def _check(found: Gathered, options: Invocation) -> None:
         ("extra", options.extras, found.extras),
         ("group", options.groups, found.groups),
     ):
+        # Which extras a setup.py defines is known only to the resolver.
+        if kind == "extra" and any(line.project_folder for line in found.requirements):
+            continue
         for name in chosen:
-            if name not in defined:
+            if name not in defined and not (name == ALL_EXTRAS and options.files):
                 hint = f"name a project that defines {kind}s, as in -r pyproject.toml"
                 raise InputError(
                     f"there is no {kind} {quoted(name)} in {files or 'the requirements'}",

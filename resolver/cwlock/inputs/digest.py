@@ -30,6 +30,7 @@ def digest(inputs: Inputs, target_meaning: Mapping[str, str]) -> str:
                 if line.hashes
             }
         ),
+        "extras": _names(options.extras) * any(x.project_folder for x in inputs.requirements),
         "local-projects": {path: canonical_texts(needs) for path, needs in inputs.local_projects},
         "requires-python": _specifier(inputs.requires_python),
         "build": _names(options.build),

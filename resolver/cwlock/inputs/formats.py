@@ -14,8 +14,6 @@ from cwlock.table import Table
 _UNREAD = {
     "Pipfile": "write it out with `pipenv requirements`",
     "Pipfile.lock": "write it out with `pipenv requirements`",
-    "setup.py": "name its folder as a requirement, or list its dependencies in a file",
-    "setup.cfg": "name its folder as a requirement, or list its dependencies in a file",
 }
 # Standard input has no name, and people name their files freely.
 _TOML = r"(?m)^(\[\[?(project|tool|build-system|dependency-groups|package)s?[\].]|lock-version *=)"
@@ -43,7 +41,9 @@ def read(
     """Add a file of requirements, in whichever form."""
     if hint := _UNREAD.get(os.path.basename(path)):
         raise error_at(path, "cwlock does not read this kind of file", hint)
-    if is_toml(path, text):
+    if os.path.basename(path) in ("setup.py", "setup.cfg"):
+        found.add_project(path)
+    elif is_toml(path, text):
         from cwlock.inputs import pyproject
 
         document = parse_toml(text, label(path))

@@ -1,6 +1,7 @@
 """What the readers have found so far."""
 
 import os
+import posixpath
 from typing import Any
 
 from cwlock.inputs import requirement
@@ -47,6 +48,12 @@ class Gathered:
     def parse_list(self, table: Table, key: str, base: str = "") -> list[Line]:
         origin = table.where(key)
         return [self.parse(text, origin, base) for text in table.texts(key)]
+
+    def add_project(self, path: str) -> None:
+        """All that a project requires, which its build file tells only to the resolver."""
+        folder = requirement.relative(os.path.dirname(path) or os.curdir, self.root)
+        file = posixpath.normpath(posixpath.join(folder, os.path.basename(path)))
+        self.requirements.append(Line("", "", path, path=f"./{file}"))
 
     def add_index(self, index: IndexSetting, base: str = "") -> None:
         """An index that is a folder gets a path from the root, so that a lock can record it."""

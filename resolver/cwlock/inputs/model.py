@@ -1,8 +1,13 @@
 """What the user asked for. Requirements stay text here; `solve` parses them."""
 
+import posixpath
 from typing import Any, Literal, NamedTuple
 
 from cwlock.knowledge.indexes import IndexRow
+
+BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
+# In place of an extra's name.
+ALL_EXTRAS = "*"
 
 
 class Line(NamedTuple):
@@ -22,6 +27,12 @@ class Line(NamedTuple):
     editable: bool = False
     index: str = ""  # type: ignore[assignment]  # It hides tuple.index.
     hashes: tuple[str, ...] = ()
+
+    @property
+    def project_folder(self) -> str:
+        """For a line that stands for all that a project requires, its `path` is a build file."""
+        folder, file = posixpath.split(self.path)
+        return (folder or ".") if file in BUILD_FILES else ""
 
 
 class IndexSetting(NamedTuple):

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from cwlock.errors import error_at, quoted
 from cwlock.inputs import requirement
 from cwlock.inputs.gathered import Gathered
-from cwlock.inputs.model import IndexSetting, Line
+from cwlock.inputs.model import ALL_EXTRAS, IndexSetting, Line
 from cwlock.inputs.requirement import Parts, all_of, any_of, normalise
 from cwlock.table import Table, suggestion
 
@@ -37,7 +37,7 @@ def read(
     wanted = {line.name for line in lines}
     for extra in table.table("extras"):
         found.extras.add(normalise(extra))
-        if normalise(extra) in extras:
+        if normalise(extra) in extras or ALL_EXTRAS in extras:
             wanted |= {
                 normalise(requirement.split(x).name) for x in table.table("extras").texts(extra)
             }

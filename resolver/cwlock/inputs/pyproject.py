@@ -6,8 +6,9 @@ from collections.abc import Collection, Iterable
 from cwlock.errors import error_at, quoted
 from cwlock.inputs import pip_file, poetry, requirement, uv
 from cwlock.inputs.gathered import Gathered
-from cwlock.inputs.model import Line
+from cwlock.inputs.model import ALL_EXTRAS, Line
 from cwlock.inputs.requirement import normalise
+from cwlock.inputs.text import read_text
 from cwlock.table import Table, suggestion
 
 _MAX_EXPANSIONS = 250
@@ -19,6 +20,25 @@ def has_dependencies(document: Table) -> bool:
     needs = document.table("tool").table("poetry").table("dependencies")
     dynamic = "dependencies" in project.texts("dynamic") and _dynamic_files(document)
     return bool(project.items("dependencies") or dynamic or set(needs) - {"python"})
+
+
+def leaves_it_to_the_build(document: Table, folder: str) -> bool:
+    """Whether only setup.py, setup.cfg or the back end can tell the dependencies."""
+    if "poetry" in document.table("tool"):
+        return False
+    if "project" not in document:
+        return bool(setup_file(folder))
+    return "dependencies" in document.table("project").texts("dynamic") and not _dynamic_files(
+        document
+    )
+
+
+def setup_file(folder: str) -> str:
+    """The name of the file in which setuptools finds the project. A linter's setup.cfg is none."""
+    config = os.path.join(folder, "setup.cfg")
+    if os.path.isfile(os.path.join(folder, "setup.py")):
+        return "setup.py"
+    return "setup.cfg" if os.path.isfile(config) and "[options" in read_text(config) else ""
 
 
 def has_options(document: Table) -> bool:
@@ -42,18 +62,21 @@ def read(
     """Add the project's dependencies, and those of the named extras and groups that it defines."""
     base = os.path.dirname(path)
     tool = document.table("tool")
-    if not any(key in document for key in ("project", "dependency-groups")) and not (
-        "poetry" in tool or "uv" in tool
-    ):
+    is_deferred = path != "-" and leaves_it_to_the_build(document, os.path.join(found.root, base))
+    is_declared = {"project", "dependency-groups"} & set(document) or {"poetry", "uv"} & set(tool)
+    if not (is_declared or is_deferred):
         hint = "list them under [project], or name a requirement file with -r"
         raise error_at(document.file, "it declares no dependencies", hint)
     project = _Project(found, document, base)
     found.extras.update(project.extras)
     found.groups.update(project.groups)
-    project.add_dependencies()
-    for extra in extras:
-        if extra in project.extras:
-            project.add_extra(extra)
+    if is_deferred:
+        found.add_project(path)
+    else:
+        project.add_dependencies()
+        for extra in project.extras if ALL_EXTRAS in extras else extras:
+            if extra in project.extras:
+                project.add_extra(extra)
     for group in groups:
         if group in project.groups:
             project.add_group(group)

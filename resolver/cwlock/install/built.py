@@ -15,6 +15,7 @@ _RETRY = "`cwlock sync --rebuild --verbose` builds it again and shows the compil
 # A build is made for this machine's glibc, and has no other build to fall back on.
 _BESIDE_THE_POINT = (Code.NO_KERNEL_IMAGE, Code.PTX_ONLY, Code.CPU_ONLY, Code.GLIBC_TOO_OLD)
 _AS_GOOD_AS = {"none": ("none", "unused", "jit", "native"), "jit": ("jit", "native")}
+_AS_GOOD_AS["unknown"] = _AS_GOOD_AS["none"]
 
 
 class Built(NamedTuple):
@@ -49,4 +50,8 @@ def check(entry: Entry, venv: str, judge: Judge) -> Built:
         message = f"the build of {name} has no machine code for {sms}: it holds {holds}"
         hint = f"its build may have ignored {', '.join(entry.build.env)}; {_RETRY}"
         findings.append(Finding(Code.NO_KERNEL_IMAGE, "error", name, message, hint))
+    if (entry.verdict, judgement.verdict) == ("unknown", "none"):
+        message = f"{name} has CUDA sources, and its build compiled none of them"
+        hint = "many build them only on request or at run time; else install nvcc, and --rebuild"
+        findings.append(Finding(Code.SOURCE_BUILD, "note", name, message, hint))
     return Built(name, package.version, judgement.verdict, images, tuple(findings))

@@ -114,7 +114,8 @@ def _command(lock: Lock, entry: Entry, build: Build | None, folder: str) -> str:
     if build:
         form = "$env:{}={};" if windows else "{}={}"
         words[:0] = [form.format(name, quote(value)) for name, value in build.plan.env.items()]
-        words.append("--no-build-isolation --no-cache-dir --force-reinstall")
+        words += [] if build.plan.isolated else ["--no-build-isolation"]
+        words.append("--no-cache-dir --force-reinstall")
     if entry.artifact.editable:
         words.append("--editable")
     fragments = [f"sha256={entry.artifact.sha256}"] if entry.artifact.sha256 else []

@@ -85,7 +85,7 @@ def _roots(lock: Lock) -> list[str]:
     by_path = {local_path(lock, entry, lock.root): entry.name for entry in lock.entries}
     by_url = {entry.artifact.url: entry.name for entry in lock.entries}
     roots = []
-    for line in lock.record.requirements:
+    for line in lock.requirements:
         parts = from_canonical(line)
         url = re.sub(r"^git\+|@[^/]*$|#.*", "", parts.url)
         # A path or URL whose marker does not hold for the target was never opened for its name.

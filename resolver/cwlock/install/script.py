@@ -54,17 +54,18 @@ def _sh(steps: Steps, places: dict[str, str], venv: str | None, logins: Sequence
         f"uv_sync {_hash_option(steps)}",
     ]
     if steps.builds:
-        check = "release=none"
+        checks = [f"check_gcc {q(b.entry.name, b.plan.gcc)}" for b in steps.builds if b.plan.gcc]
         if steps.sms:
-            check = f"check_nvcc {q(steps.toolkit.major, steps.toolkit_hint, *steps.sms)}"
+            verb = "check_nvcc" if steps.needs_nvcc else "try_nvcc"
+            checks.append(f"{verb} {q(steps.toolkit.major, steps.toolkit_hint, *steps.sms)}")
         building = [
-            check,
-            *(["use_toolkit"] if steps.sms else []),
+            *checks,
+            '[ "$release" = none ] || use_toolkit',
             *(f"build {q(*_build_arguments(steps, b), *b.settings)}" for b in steps.builds),
             f"inventory note {q(*steps.keys)}",
         ]
         # The toolkit is looked for before gigabytes are downloaded.
-        lines = [f"is_built {q(*steps.keys)} || {check}", *lines]
+        lines = [*(f"is_built {q(*steps.keys)} || {check}" for check in checks), *lines]
         lines += [f"if ! is_built {q(*steps.keys)}; then", _indent(building), "fi"]
     lines += ["inventory report", *(f"say {q(reminder)}" for reminder in steps.reminders)]
     return "\n".join(
@@ -95,12 +96,12 @@ def _powershell(
     if steps.builds:
         check = "$nvcc = @{ Release = 'none' }"
         if steps.sms:
-            check = (
-                f"$nvcc = Find-Nvcc {q(steps.toolkit.major, steps.toolkit_hint)} {array(steps.sms)}"
-            )
+            verb = "Find-Nvcc" if steps.needs_nvcc else "Test-Nvcc"
+            wanted = f"{q(steps.toolkit.major, steps.toolkit_hint)} {array(steps.sms)}"
+            check = f"$nvcc = {verb} {wanted}"
         building = [
             check,
-            *(["Use-Toolkit $nvcc"] if steps.sms else []),
+            "if ($nvcc.Path) { Use-Toolkit $nvcc }",
             *(
                 f"Build-Package $nvcc {q(*_build_arguments(steps, b))} {array(b.settings)}"
                 for b in steps.builds
@@ -152,6 +153,7 @@ def _build_arguments(steps: Steps, build: Build) -> list[object]:
         build.plan.jobs,
         build.plan.job_gb,
         _hash_option(steps, build),
+        "isolated" if build.plan.isolated else "in-place",
     ]
 
 

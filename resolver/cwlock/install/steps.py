@@ -41,6 +41,11 @@ class Steps(NamedTuple):
         return sorted({sm for build in self.builds for sm in build.plan.sms})
 
     @property
+    def needs_nvcc(self) -> bool:
+        """A build without a recipe may never call it."""
+        return any(build.plan.sms and build.entry.verdict != "unknown" for build in self.builds)
+
+    @property
     def keys(self) -> list[str]:
         return [f"{build.entry.name}={build.key}" for build in self.builds]
 

@@ -68,6 +68,9 @@ class Knowledge:
         """Whether the package has traits or a recipe, and so is likely to hold GPU code."""
         return name in self._traits or name in self.recipes
 
+    def is_for_gpus(self, name: str) -> bool:
+        return self.is_special(name) or bool(self.toolkit.near_gpus.fullmatch(name))
+
     def brings_compiler(self, name: str) -> bool:
         return any(compiler.package == name for compiler in self.compilers)
 

@@ -1,6 +1,7 @@
 """The rows that define indexes. docs/indexes.md describes their fields."""
 
 import functools
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -22,11 +23,20 @@ class IndexRow(NamedTuple):
     beside_pypi: bool
     nightly: bool
     absent: tuple[int, ...]
-    release_page: str
+    framework: str
+    prebuilt: bool
+    asset: str
+    label: str
+    release_page: tuple[str, ...]
     variants: Mapping[str, str]
     versions: str
     commit_url: str
     written: Mapping[str, Any]
+
+    @property
+    def is_opt_in(self) -> bool:
+        """Whether it is a third party's, and used only by those who name it."""
+        return not (self.default or self.like)
 
     @classmethod
     def read(cls, written: Table) -> "IndexRow":
@@ -40,19 +50,31 @@ class IndexRow(NamedTuple):
             url_variable=row.text("url-variable"),
             default=row.flag("default"),
             like=row.text("like"),
-            pages=row.texts("pages") or (() if "release-page" in row else ("{project}/",)),
+            pages=row.texts("pages")
+            or (() if {"release-page", "asset"} & set(row) else ("{project}/",)),
             projects=row.texts("projects"),
             flavourless=row.texts("flavourless"),
             explicit=row.flag("explicit"),
             beside_pypi=row.flag("beside-pypi"),
             nightly=row.flag("nightly"),
             absent=row.numbers("absent", "[403, 404]") if "absent" in row else (404, 410),
-            release_page=row.text("release-page"),
+            framework=row.text("framework"),
+            prebuilt=row.flag("prebuilt"),
+            asset=_template(row, "asset", "version", "label", "python", "platform"),
+            label=_template(row, "label", "major", "series", "cxx11"),
+            release_page=row.one_or_more("release-page"),
             variants=row.mapping("variants"),
             versions=row.text("versions"),
             commit_url=row.text("commit-url"),
             written=written.data,
         )
+
+
+def _template(row: Table, key: str, *fields: str) -> str:
+    text = row.text(key)
+    if re.search("[{}]", re.sub(rf"\{{({'|'.join(fields)})\}}", "", text)):
+        raise row.wrong(key, f"text with the fields {', '.join(fields)}", f'"{{{fields[0]}}}"')
+    return text
 
 
 @functools.cache

@@ -65,6 +65,7 @@ class ToolkitNames(NamedTuple):
     near_gpus: re.Pattern[str]
     gpu_packages: re.Pattern[str]
     profiler_files: re.Pattern[str]
+    stub_builders: re.Pattern[str]
     unsuffixed_major: int
 
     @classmethod

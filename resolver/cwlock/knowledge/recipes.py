@@ -22,7 +22,10 @@ class Syntax(NamedTuple):
 
 
 class Recipe(NamedTuple):
-    """A row of recipes.toml, which describes the fields. With no `syntax`, no nvcc is run."""
+    """A row of recipes.toml, which describes the fields. With no `syntax`, no nvcc is run.
+
+    What a general one makes is not known beforehand. An `isolated` one uses no locked package.
+    """
 
     automatic: bool
     source_only: bool
@@ -43,7 +46,10 @@ class Recipe(NamedTuple):
     env: tuple[tuple[str, str], ...]
     jobs: str
     job_gb: int
+    gcc: int
     source: str
+    is_general: bool = False
+    isolated: bool = False
 
     def without_cuda(self) -> "Recipe":
         return self._replace(syntax=None, env=(), kernels=False)
@@ -90,10 +96,12 @@ class Recipes:
     def general(self, *, is_extension: bool, has_cuda: bool) -> Recipe:
         """The recipe for a project that has none of its own."""
         recipe = self._read(self._general.table("extension" if is_extension else "cmake"))
+        recipe = recipe._replace(is_general=True)
         return recipe if has_cuda else recipe.without_cuda()
 
     def _read(self, row: Table) -> Recipe:
-        row.allow([*(field.replace("_", "-") for field in Recipe._fields), "versions", "release"])
+        fields = (field.replace("_", "-") for field in Recipe._fields[:-2])
+        row.allow([*fields, "versions", "release"])
         row.parsed("versions", version_range)
         for text in row.texts("requires"):
             row.converted("requires", parse, text)
@@ -122,6 +130,7 @@ class Recipes:
             env=tuple(row.mapping("env").items()),
             jobs=row.text("jobs") or "MAX_JOBS",
             job_gb=row.number("job-gb") or 4,
+            gcc=row.number("gcc") or 0,
             source=row.text("source") or OWN_SOURCE,
         )
 

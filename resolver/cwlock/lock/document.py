@@ -96,6 +96,7 @@ def _lock(path: str, document: Table, hardware: Hardware) -> Lock:
         findings=tuple(map(_finding, tool.tables("findings"))),
         environment=_environment(tool, target),
         overrides=tool.texts("overrides"),
+        declared=tool.texts("declared"),
         skipped_indexes=tool.texts("skipped-indexes"),
         record=_record(tool.table("inputs")),
         written_by=tool.text("version"),
@@ -113,7 +114,7 @@ def _target(table: Table, hardware: Hardware) -> Target:
         if spec.sms == ():
             return Target(host, NoGpu())
         if sms and spec.cuda and spec.driver:
-            return Target(host, Nvidia(sms, spec.cuda, spec.driver, hardware))
+            return Target(host, Nvidia(sms, spec.cuda, spec.driver, hardware, "flavour" in table))
     raise error_at(table.where(), "a part of it is missing")
 
 
@@ -202,4 +203,6 @@ def _build(table: Table) -> BuildPlan:
         env=dict(sorted(table.mapping("env").items())),
         jobs=table.required("jobs"),
         job_gb=max(1, table.number("job-gb") or 1),
+        gcc=table.number("gcc") or 0,
+        isolated=table.flag("isolated"),
     )

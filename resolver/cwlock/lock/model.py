@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from cwlock.findings import Finding, SetVariable, Verdict
-from cwlock.inputs.model import Invocation
+from cwlock.inputs.model import BUILD_FILES, Invocation
 from cwlock.target.model import Target
 from cwlock.target.spec import TargetSpec
 
@@ -30,7 +30,8 @@ class Artifact(NamedTuple):
 
 class BuildPlan(NamedTuple):
     """How a source build is run. `sms` are the architectures that nvcc must know, `requires` the
-    packages that the build uses, and `jobs` the variable that limits its parallel jobs.
+    packages that the build uses, and `jobs` the variable that limits its parallel jobs. `gcc`
+    is the oldest GCC that will do. An `isolated` build gets its tools from the installer.
     """
 
     arch: str
@@ -39,6 +40,8 @@ class BuildPlan(NamedTuple):
     env: Mapping[str, str]
     jobs: str
     job_gb: int
+    gcc: int = 0
+    isolated: bool = False
 
 
 class Entry(NamedTuple):
@@ -81,7 +84,10 @@ class Record(NamedTuple):
 
 
 class Lock(NamedTuple):
-    """A pylock that cwlock wrote. `environment` is what must be set at run time."""
+    """A pylock that cwlock wrote. `environment` is what must be set at run time.
+
+    `declared` are the requirements that a build file among the inputs turned out to hold.
+    """
 
     path: str
     target: Target
@@ -94,6 +100,7 @@ class Lock(NamedTuple):
     written_by: str = ""
     seal: str = ""
     is_untouched: bool = True
+    declared: tuple[str, ...] = ()
 
     @property
     def root(self) -> str:
@@ -101,5 +108,10 @@ class Lock(NamedTuple):
         return os.path.normpath(os.path.join(os.path.dirname(self.path), self.record.root))
 
     @property
+    def requirements(self) -> list[str]:
+        stated = (x for x in self.record.requirements if x.rpartition("/")[2] not in BUILD_FILES)
+        return [*stated, *self.declared]
+
+    @property
     def requested(self) -> set[str]:
-        return {re.split(r"[^\w.-]", line)[0] for line in self.record.requirements}
+        return {re.split(r"[^\w.-]", line)[0] for line in self.requirements}

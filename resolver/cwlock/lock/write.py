@@ -8,7 +8,8 @@ from typing import Any
 
 from cwlock.inputs.digest import invocation_to_json
 from cwlock.lock.document import FORMAT, seal
-from cwlock.lock.model import Artifact, Entry, Lock, Record
+from cwlock.lock.model import Artifact, BuildPlan, Entry, Lock, Record
+from cwlock.target.model import Device, Nvidia
 
 _HEADER = "# Written by cwlock. Change it with `cwlock resolve`; `cwlock check` notices edits."
 
@@ -18,8 +19,9 @@ def render(lock: Lock) -> tuple[Lock, str]:
     groups = [entry.group for entry in lock.entries if entry.build]
     details = {
         "overrides": list(lock.overrides),
+        "declared": list(lock.declared),
         "skipped-indexes": list(lock.skipped_indexes),
-        "target": _filled(lock.target.to_json()),
+        "target": _filled(lock.target.to_json() | _flavour(lock.target.device)),
         "environment": {each.variable: each.program for each in lock.environment},
         "environment-cuda": {each.variable: str(each.release) for each in lock.environment},
         "inputs": _record(lock.record),
@@ -37,6 +39,10 @@ def render(lock: Lock) -> tuple[Lock, str]:
     }
     tool["seal"] = sealed = seal(document)
     return lock._replace(seal=sealed), "\n".join([_HEADER, *_table("", document), ""])
+
+
+def _flavour(device: Device) -> dict[str, str]:
+    return {"flavour": device.tag} if isinstance(device, Nvidia) and device.own_flavour else {}
 
 
 def _record(record: Record) -> dict[str, Any]:
@@ -76,6 +82,11 @@ def _artifact(artifact: Artifact) -> dict[str, Any]:
     )
 
 
+def _plan(plan: BuildPlan) -> dict[str, Any]:
+    fields = plan._asdict().items()
+    return {k.replace("_", "-"): v for k, v in fields if v or k not in BuildPlan._field_defaults}
+
+
 def _package(entry: Entry) -> dict[str, Any]:
     kind, plan = entry.artifact.kind, entry.build
     # A build may stamp a version of its own, which installers then refuse.
@@ -88,7 +99,7 @@ def _package(entry: Entry) -> dict[str, Any]:
         "cuda": entry.cuda,
         "kernels": entry.kernels,
         "needs": list(entry.needs),
-        "build": plan and {key.replace("_", "-"): value for key, value in plan._asdict().items()},
+        "build": plan and _plan(plan),
     }
     return _filled(
         {

@@ -1,21 +1,26 @@
 """The user's inputs, parsed and narrowed to one target."""
 
+import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.requirements import Requirement
+from packaging.version import Version
 
-from cwlock.errors import InputError, quoted
+from cwlock.errors import InputError, error_at, quoted
 from cwlock.findings import Code
-from cwlock.inputs.model import Line
+from cwlock.inputs.model import ALL_EXTRAS, Invocation, Line
+from cwlock.inputs.requirement import split
 from cwlock.lock.model import Entry
 from cwlock.solve.request import Request
 from cwlock.sources.direct import Direct, url_of
+from cwlock.table import suggestion
 from cwlock.target.markers import Environment, normalise, parse, pins_exactly
 
 if TYPE_CHECKING:
+    from cwlock.solve.candidates import Candidate
     from cwlock.solve.causes import Rejection
 
 
@@ -31,11 +36,12 @@ class Asked:
     """All that the user asked for on one target. `pins` are the locked entries that should stay."""
 
     def __init__(self, request: Request, environment: Environment) -> None:
-        inputs, locator = request.inputs, request.locator()
+        inputs, locator = request.inputs, request.locator(environment.host)
         self._root = request.root
         self._environment = environment
         self.locator = locator
         self.pins: Mapping[str, Entry] = locator.pins
+        self.locked_indexes = set(request.previous.record.indexes if request.previous else ())
         options = inputs.options
         self.cutoff = request.cutoff
         self.given = request.given
@@ -52,7 +58,10 @@ class Asked:
 
         self.overrides = _by_name(self._read(inputs.overrides))
         self.constraints = _by_name(self._read(inputs.constraints))
-        self.requirements = self._read(inputs.requirements)
+        projects = [x for line in inputs.requirements for x in self._of_project(line, options)]
+        self.from_projects = [line.text for line in projects]
+        stated = [line for line in inputs.requirements if not line.project_folder]
+        self.requirements = self._read(stated + projects)
         self.bindings = {
             k: v for k, v in self.bindings.items() if v not in request.plan.switched_off
         }
@@ -64,6 +73,15 @@ class Asked:
     def requested(self) -> list[str]:
         return sorted({want.name for want in self.requirements})
 
+    def is_pinned(self, candidate: "Candidate") -> bool:
+        pin = self.pins.get(candidate.name)
+        return bool(pin and Version(pin.version) == candidate.version)
+
+    def bounds_on(self, name: str) -> list[Requirement]:
+        """The user's own requirements on a package, or else their overrides, and constraints."""
+        own = self.overrides.get(name) or [w for w in self.requirements if w.name == name]
+        return [want.requirement for want in (*own, *self.constraints.get(name, ()))]
+
     def first_unaccepted(self, rejections: Iterable["Rejection"]) -> "Rejection | None":
         """The first that the project has not accepted."""
         return next((r for r in rejections if not self.waives(r.code, r.candidate.name)), None)
@@ -71,6 +89,29 @@ class Asked:
     def waives(self, code: str, name: str) -> bool:
         """Accepting the note that a rule applied does not switch the rule off."""
         return code != Code.RULE_APPLIED and bool(self.accepts(code, name))
+
+    def _of_project(self, line: Line, options: Invocation) -> Iterator[Line]:
+        """What a build file requires on this target, with the chosen extras."""
+        if not line.project_folder:
+            return
+        info = self.locator.own(os.path.join(self._root, line.project_folder))
+        defined = set(map(normalise, info.extras))
+        pending = ["", *(sorted(defined) if ALL_EXTRAS in options.extras else options.extras)]
+        for extra in pending:
+            if extra and extra not in defined and len(options.files) == 1:
+                message = f"there is no extra {quoted(extra)} in {line.origin}"
+                raise InputError(message, suggestion(extra, defined))
+            try:
+                needs = self._environment.applying(info.requires or (), extra)
+            except ValueError as error:
+                cause = str(error).partition("\n")[0]
+                raise error_at(line.origin, f"cannot read it: {cause}", "correct it") from error
+            for need in needs:
+                if normalise(need.name) == normalise(info.name):
+                    pending += sorted(set(map(normalise, need.extras)) - set(pending))
+                else:
+                    text = str(split(str(need))._replace(marker=""))
+                    yield Line(normalise(need.name), text, line.origin)
 
     def _read(self, lines: Iterable[Line]) -> list[AskedFor]:
         asked: list[AskedFor] = []

@@ -1,6 +1,7 @@
 """The candidates of each package, best first. Listing them opens no file."""
 
 import bisect
+import datetime
 import functools
 import re
 from collections.abc import Iterator
@@ -9,7 +10,9 @@ from dataclasses import dataclass, replace
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from cwlock.compat import torch
 from cwlock.compat.judge import Judge
+from cwlock.index import assets
 from cwlock.index.definitions import PYPI, Index
 from cwlock.index.page import File, Page, Release
 from cwlock.index.registry import Offer, Registry
@@ -46,14 +49,18 @@ class Candidate:
         return bool(self.index and self.index.nightly)
 
     @property
+    def is_prebuilt(self) -> bool:
+        """Whether it is a third party's build for one release of the framework."""
+        return bool(self.index and self.index.prebuilt)
+
+    @property
     def is_last_resort(self) -> bool:
         return self.is_nightly or self.fallback or self.version.is_prerelease
 
     @property
     def is_from_flavour_index(self) -> bool:
-        return bool(
-            self.index and self.index.role == "beside" and self.index.is_by_flavour(self.name)
-        )
+        index = None if self.is_prebuilt else self.index
+        return bool(index and index.role == "beside" and index.is_by_flavour(self.name))
 
     @property
     def source(self) -> str:
@@ -66,6 +73,14 @@ class Candidate:
 
     def __str__(self) -> str:
         return f"{self.name} {self.version}"
+
+
+def days_between(earlier: str, later: str) -> int:
+    try:
+        first, last = (datetime.date.fromisoformat(moment[:10]) for moment in (earlier, later))
+    except ValueError:
+        return 0
+    return max((last - first).days, 0)
 
 
 def _public(version: Version) -> Version:
@@ -154,6 +169,7 @@ class CandidateLists:
             )
             return bool(recipe and not recipe.automatic)
 
+        found.sort(key=_framework_label, reverse=True)
         found.sort(key=fit)
         found.sort(key=lambda candidate: candidate.public, reverse=True)
         found.sort(key=after_all_wheels)
@@ -181,12 +197,22 @@ class CandidateLists:
                 variant=tag,
             )
             for index in self.registry.indexes
-            if index.release_page and index.serves(name) and name not in self._asked.bindings
+            if (index.release_pages or index.asset) and index.serves(name)
+            if name not in self._asked.bindings
             for c in found
             if c.index and c.index.role == "default" and not c.version.local
-            for tag, versions in self.registry.variants(index)
+            for tag, versions in self._labels(index)
             if within(c.version, version_range(f"{versions},{index.versions}"))
         ]
+
+    def _labels(self, index: Index) -> list[tuple[str, str]]:
+        """Those that the index may have, each with the releases that it is for."""
+        if not index.asset:
+            return self.registry.variants(index)
+        target, knowledge = self._judge.target, self._judge.knowledge
+        first = torch.first_with_cxx11(target, knowledge)
+        series = [(each, Version(each) >= first) for each in self.registry.series(index)]
+        return [(label, "") for label in assets.labels(index, target.device.tag, series)]
 
     def _kept_nightly(self, name: str, found: list[Candidate]) -> list[Candidate]:
         pin = self._asked.pins.get(name)
@@ -203,6 +229,10 @@ class CandidateLists:
 def _versions(text: str) -> tuple[Version, Version]:
     """Projects share most of their version numbers."""
     return (version := Version(text)), _public(version)
+
+
+def _framework_label(candidate: Candidate) -> tuple[int, ...]:
+    return torch.labelled_series(candidate.version) if candidate.is_prebuilt else ()
 
 
 def _listed(name: str, offer: Offer) -> Iterator[Candidate]:

@@ -15,10 +15,14 @@ HYPOTHETICAL = "unreal"
 
 
 class Preference(NamedTuple):
-    """A demand that may hold back the packages it is `about`, and gives way to any other."""
+    """A demand that may hold back the packages it is `about`, and gives way to any other.
+
+    It gives way only once that other has fallen `days` behind.
+    """
 
     key: str
     about: frozenset[str]
+    days: float = 0
 
 
 class Rejection(NamedTuple):

@@ -115,12 +115,10 @@ class Examiner:
         """A preference does not move two packages that the old lock holds as they are."""
         asked, learned = self._graph.asked, False
 
-        def is_pinned(name: str) -> bool:
-            return name in asked.pins and asked.pins[name].version == str(solution[name].version)
-
         for finding, bounds in self._judge.faults(self._stack(solution), is_whole=False):
             for bound in () if asked.accepts(finding.code, finding.package) else bounds:
-                if bound.certain or not (is_pinned(bound.consumer) and is_pinned(bound.provider)):
+                pair = (solution[bound.consumer], solution[bound.provider])
+                if bound.certain or not all(map(asked.is_pinned, pair)):
                     learned |= self._bind(bound, finding, solution)
         return learned
 

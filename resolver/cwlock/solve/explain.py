@@ -1,10 +1,10 @@
 """Putting the causes of a dead end into a few lines, the deepest cause first."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from cwlock.findings import Code, Remedy
+from cwlock.findings import Code, OtherCuda, Remedy
 from cwlock.solve.candidates import Candidate
 from cwlock.solve.causes import HYPOTHETICAL, NO_FILE, YANKED, Limit, Need, Rejection
 from cwlock.solve.graph import Graph
@@ -61,10 +61,13 @@ def releases(candidates: Iterable[Candidate]) -> str:
     )
 
 
-def focused(causes: list[object], graph: Graph) -> tuple[list[object], list[str]]:
+def focused(
+    causes: list[object], graph: Graph, locked: Mapping[str, Candidate] = {}
+) -> tuple[list[object], list[str]]:
     """The part of a proof that concerns the newest releases, and the packages with older ones.
 
-    The whole proof also goes through every ancient release, each failing for a dull reason.
+    The whole proof also goes through every ancient release, each failing for a dull reason. Where
+    it goes through a `locked` release, that one is followed and not the newest.
     """
     rejections = {
         c.candidate: c for c in causes if isinstance(c, Rejection) and c.code != HYPOTHETICAL
@@ -90,6 +93,8 @@ def focused(causes: list[object], graph: Graph) -> tuple[list[object], list[str]
         )
         usable = [candidate for candidate in options if candidate in needs]
         newest = [candidate for candidate in usable if candidate.public == usable[0].public]
+        if locked.get(need.name) in usable:
+            newest = options = [locked[need.name]]
         pending += [onward for candidate in newest for onward in needs[candidate]]
         for candidate in options:
             rejection = rejections.get(candidate)
@@ -115,7 +120,8 @@ def explain(causes: Iterable[object], graph: Graph) -> Explanation:
     )
     roots = _rejection_lines(rejections) + _unmet_lines(needs, graph)
     own = sorted({need for need in needs if not need.parent}, key=lambda n: (n.name, n.text, n.why))
-    hints = [rejection.remedy for rejection in rejections[:1] if rejection.remedy]
+    # Another CUDA is offered only after a search has shown that the whole stack resolves with it.
+    hints: list[Remedy] = [r.remedy for r in rejections[:1] if not isinstance(r.remedy, OtherCuda)]
     hints += [need.remedy for need in needs if need.remedy][:1]
     hints += [f"--no-rule {n.rule.id} switches that rule off" for n in needs if n.rule][:1]
     if bounded := [need for need in own if need.text != need.name]:
@@ -124,7 +130,9 @@ def explain(causes: Iterable[object], graph: Graph) -> Explanation:
     elif any(not graph.candidates[need.name] for need in needs):
         hints.append("check the name, or add the index that has it with --extra-index-url")
     names = [r.candidate.name for r in rejections] + [need.name for need in own]
-    return Explanation(roots, _need_lines(needs), own, hints, next(iter(names), None))
+    return Explanation(
+        roots, _need_lines(needs), own, list(filter(None, hints)), next(iter(names), None)
+    )
 
 
 def _rejection_lines(rejections: list[Rejection]) -> list[Line]:

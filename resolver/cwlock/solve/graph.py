@@ -7,7 +7,7 @@ from packaging.requirements import Requirement
 
 from cwlock.compat import torch
 from cwlock.compat.judge import Judge
-from cwlock.compat.model import Bound
+from cwlock.compat.model import Bound, Member, Unread
 from cwlock.findings import Remedy
 from cwlock.knowledge.rules import Rule
 from cwlock.solve.asked import Asked
@@ -48,6 +48,7 @@ class Graph:
         self.wishes: set[str] = set()
         self._prefetcher = prefetcher
         self._rejected: dict[Candidate, Rejection] = {}
+        self._shunned: dict[Candidate, Rejection] = {}
         self._ties: dict[Candidate, list[Edge]] = {}
         self._apart: dict[str, list[str]] = defaultdict(list)
         self._edges: dict[tuple[Candidate, str], list[Edge]] = {}
@@ -82,9 +83,13 @@ class Graph:
         return [e for e in edges if not self._is_relaxed(e.cause)] if self.relaxed else edges
 
     def choice(self, candidate: Candidate) -> Choice | Rejection:
-        rejection = self._rejected.get(candidate)
-        if rejection and not self._is_relaxed(rejection):
-            return rejection
+        for rejection in (
+            self._rejected.get(candidate),
+            self._shunned.get(candidate),
+            self.selector.gate.behind_prebuilt(candidate),
+        ):
+            if rejection and not self._is_relaxed(rejection):
+                return rejection
         if candidate.build and self._wheel_serves(candidate):
             return Rejection(candidate, HYPOTHETICAL, "its wheel serves")
         self._look_ahead(candidate)
@@ -95,14 +100,19 @@ class Graph:
     def reject(self, rejection: Rejection) -> None:
         self._rejected[rejection.candidate] = rejection
 
+    def shun(self, rejections: Iterable[Rejection]) -> None:
+        """For what is turned down unread. A scan's rejection stands when these give way."""
+        self._shunned.update((rejection.candidate, rejection) for rejection in rejections)
+
     def tie(self, candidate: Candidate, ties: Iterable[torch.Tie]) -> None:
-        edges = self._ties.setdefault(candidate, [])
+        self._ties.setdefault(candidate, []).extend(self._tied(candidate, ties))
+
+    def _tied(self, candidate: Candidate, ties: Iterable[torch.Tie]) -> Iterator[Edge]:
         name = torch.NAME
         for tie in ties:
             fitting = [other for other in self.candidates[name] if tie.allows(other.version)]
             mask, text = self.candidates.mask_of(name, fitting), f"{name}{tie.releases}"
-            need = Need(candidate, name, text, mask, f"it {tie.reason}", optional=True)
-            edges.append(need.edge())
+            yield Need(candidate, name, text, mask, f"it {tie.reason}", optional=True).edge()
 
     def bind(
         self, candidate: Candidate, bound: Bound, suiting: list[Candidate], remedy: Remedy
@@ -199,6 +209,10 @@ class Graph:
             yield from self._require(candidate, tool, bounded or "to be built")
         if not extra:
             yield from self._ruled(candidate)
+        if not extra and candidate.is_prebuilt:
+            # Its label is believed at once, or a wheel for each torch would be downloaded.
+            member = Member(candidate.name, candidate.version, Unread(""))
+            yield from self._tied(candidate, self.judge.ties(member))
 
     def _require(
         self, parent: Candidate | None, requirement: Requirement, why: str

@@ -6,17 +6,18 @@ from collections.abc import Iterator
 from cwlock.errors import OfflineError
 from cwlock.findings import Code, Finding
 from cwlock.knowledge.rules import Rule
-from cwlock.solve.candidates import Candidate
-from cwlock.solve.causes import YANKED, Limit, Need, Rejection
-from cwlock.solve.explain import as_asked, explain, focused
+from cwlock.solve.candidates import Candidate, days_between
+from cwlock.solve.causes import NO_FILE, YANKED, Limit, Need, Rejection
+from cwlock.solve.explain import Line, as_asked, explain, focused
 from cwlock.solve.resolver import Resolver
 from cwlock.solve.search import ABSENT, GaveUp, Impossible
 from cwlock.solve.selection import Choice
 from cwlock.solve.verify import Needs
-from cwlock.solve.window import Solution, days_between
+from cwlock.solve.window import Solution
 
 # A package this far behind the newest release that fits the target is worth a warning.
 _STALE_DAYS = 180
+_MAX_STEPS = 4
 
 
 def passed_over(resolver: Resolver, solution: Solution, newer: Candidate) -> str:
@@ -32,18 +33,20 @@ def passed_over(resolver: Resolver, solution: Solution, newer: Candidate) -> str
     try:
         trial = resolver.window.search(limits)
     except Impossible as failure:
-        found = explain(focused(failure.causes, resolver.graph)[0], resolver.graph)
+        found = explain(focused(failure.causes, resolver.graph, solution)[0], resolver.graph)
         bounds = as_asked(n for n in found.asked if n.optional or n.text != n.name)
         kept = sorted(c.name for c in failure.causes if isinstance(c, Limit) and c.name != name)
         lines = sorted([*found.links, *found.roots[:1]], key=lambda line: not line.is_about(newer))
-        lines = lines[:3] if len(lines) <= 3 or not found.roots else [*lines[:2], found.roots[0]]
+        lines = _shortened(lines, [newer, *solution.values()])
         parts = [line.without_subject() if line.is_about(newer) else str(line) for line in lines]
         parts += [f"you asked for {text}" for text in bounds[:2]]
         return "; ".join(parts + [f"an older {other} would be needed" for other in kept[:1]])
     except (GaveUp, OfflineError):
         return "it was not examined"
-    if name in resolver.request.pins or name in resolver.request.shared:
+    if resolver.asked.is_pinned(solution[name]):
         return f"the lock keeps its pin; `cwlock resolve -P {name}` moves it"
+    if resolver.request.shared.get(name) == solution[name].public:
+        return "it shares its version with another target"
     if newer.is_last_resort:
         return "a release goes before a pre-release"
     moved = sorted(o for o, c in trial.items() if o in solution and c.public < solution[o].public)
@@ -54,6 +57,14 @@ def passed_over(resolver: Resolver, solution: Solution, newer: Candidate) -> str
     )
 
 
+def _shortened(lines: list[Line], known: list[Candidate]) -> list[Line]:
+    """With steps left out, a line about any other release would come from nowhere."""
+    if len(lines) <= _MAX_STEPS:
+        return lines
+    kept = [line for line in lines if not line.subjects or any(map(line.is_about, known))]
+    return [*kept[: _MAX_STEPS - 1], Line([], "and further steps")]
+
+
 def held_back(resolver: Resolver, solution: Solution) -> Iterator[Finding]:
     for name, anchor in resolver.window.anchors.items():
         chosen = solution[name]
@@ -61,6 +72,14 @@ def held_back(resolver: Resolver, solution: Solution) -> Iterator[Finding]:
         with contextlib.suppress(OfflineError):
             newer = [c for c in resolver.window.allowed(name) if c.public > chosen.public]
             newest = next((c for c in newer if _counts(resolver, c)), None)
+            # That the newest is for another Python says nothing of the releases between.
+            if (
+                newest
+                and anchor
+                and anchor.public > chosen.public
+                and _lacks_file(resolver, newest)
+            ):
+                newest = anchor
         if newest:
             stale = anchor and days_between(chosen.released, anchor.released) > _STALE_DAYS
             cause, pin = passed_over(resolver, solution, newest), resolver.request.pins.get(name)
@@ -72,6 +91,11 @@ def held_back(resolver: Resolver, solution: Solution) -> Iterator[Finding]:
                 f"{chosen}, not {newest.public}: {cause}",
                 f"`cwlock why {name}` goes through each newer release",
             )
+
+
+def _lacks_file(resolver: Resolver, candidate: Candidate) -> bool:
+    choice = resolver.graph.selector.select(candidate)
+    return isinstance(choice, Rejection) and choice.code == NO_FILE
 
 
 def _counts(resolver: Resolver, candidate: Candidate) -> bool:

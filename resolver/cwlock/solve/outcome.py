@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cwlock.compat import torch
-from cwlock.compat.judge import unverified
-from cwlock.compat.model import Build, Judgement, Member, Scanned, Unread
+from cwlock.compat.model import Build, Judgement, Member, Scanned
 from cwlock.errors import InputError
 from cwlock.findings import Code, Finding, SetVariable, in_order
 from cwlock.index.remote import local_path
+from cwlock.inputs.digest import canonical_texts
 from cwlock.lock.model import Artifact, BuildPlan, Entry
 from cwlock.solve import notes
-from cwlock.solve.causes import HYPOTHETICAL, Rejection
+from cwlock.solve.provenance import provenance
 from cwlock.solve.resolver import Resolver
-from cwlock.solve.selection import Choice
+from cwlock.solve.selection import UNREADABLE, Choice, consent_hint
 from cwlock.solve.verify import verify
 from cwlock.solve.window import Solution
 from cwlock.target.markers import parse
@@ -34,8 +34,7 @@ class Locked(NamedTuple):
         """For a lock in `folder`."""
         choice, judgement = self.choice, self.member.judgement
         artifact, index = self._artifact(folder), choice.candidate.index
-        # vLLM's pages move on or are made per release, so only the file's URL lasts.
-        lasting = index and not (index.commit_url or index.release_page)
+        lasting = index and index.has_lasting_pages
         index_url = ""
         if (
             index
@@ -87,6 +86,8 @@ class Locked(NamedTuple):
             env={name: value.replace("{arch}", build.arch) for name, value in sorted(recipe.env)},
             jobs=recipe.jobs,
             job_gb=recipe.job_gb,
+            gcc=recipe.gcc,
+            isolated=recipe.isolated,
         )
 
 
@@ -102,10 +103,12 @@ class Outcome(NamedTuple):
     environment: tuple[SetVariable, ...] = ()
     overrides: tuple[str, ...] = ()
     skipped: tuple[tuple[str, str], ...] = ()
+    declared: tuple[str, ...] = ()
 
 
-def conclude(resolver: Resolver, solution: Solution) -> Outcome:
+def conclude(resolver: Resolver, solution: Solution, remarks: tuple[Finding, ...] = ()) -> Outcome:
     graph, target = resolver.graph, resolver.target
+    _ask_for_consent(resolver, solution)
     needs = verify(solution, graph)
     dependencies: dict[str, set[str]] = {name: set() for name in ("", *solution)}
     for name, parents in needs.items():
@@ -118,7 +121,12 @@ def conclude(resolver: Resolver, solution: Solution) -> Outcome:
     review = resolver.judge.review(package.member for package in packages)
     findings = [
         *review,
-        *(finding for package in packages for finding in _provenance(resolver, solution, package)),
+        *remarks,
+        *(
+            finding
+            for each in packages
+            for finding in provenance(resolver, solution, each.choice, each.member, each.build)
+        ),
         *notes.held_back(resolver, solution),
         *notes.rules_applied(resolver, solution, needs),
         *skipped_indexes(resolver),
@@ -130,7 +138,7 @@ def conclude(resolver: Resolver, solution: Solution) -> Outcome:
         findings.append(Finding(Code.SOURCE_BUILD, "warning", name, message, "ask for it too"))
     device = target.device
     if torch.NAME in solution and isinstance(device, Nvidia) and device.flavour != device.cuda:
-        message = f"PyTorch has no build for CUDA {device.cuda}, so {device.tag} is used"
+        message = f"no fitting build for CUDA {device.cuda} was found, so {device.tag} is used"
         findings.append(Finding(Code.RULE_APPLIED, "note", torch.NAME, message))
     variables = {f.remedy.variable: f.remedy for f in review if isinstance(f.remedy, SetVariable)}
     overrides = {
@@ -146,7 +154,19 @@ def conclude(resolver: Resolver, solution: Solution) -> Outcome:
         tuple(sorted(variables.values())),
         tuple(sorted(overrides)),
         skip_causes(resolver),
+        tuple(canonical_texts(graph.asked.from_projects)),
     )
+
+
+def _ask_for_consent(resolver: Resolver, solution: Solution) -> None:
+    choices = (resolver.graph.choice(candidate) for _, candidate in sorted(solution.items()))
+    unread = [c.candidate for c in choices if isinstance(c, Choice) and c.is_unread]
+    if unread:
+        whose = "its" if len(unread) == 1 else "each one's"
+        raise InputError(
+            f"{', '.join(map(str, unread))}: {whose} {UNREADABLE}",
+            consent_hint([candidate.name for candidate in unread]),
+        )
 
 
 def _undated(resolver: Resolver, solution: Solution) -> Iterator[Finding]:
@@ -193,54 +213,3 @@ def _locked(resolver: Resolver, solution: Solution, name: str, needs: tuple[str,
             judgement=Judgement(build.verdict, built_with=str(build.toolkit or ""))
         )
     return Locked(choice, member, sha256, needs, build)
-
-
-def _provenance(resolver: Resolver, solution: Solution, package: Locked) -> Iterator[Finding]:
-    candidate, name = package.choice.candidate, package.member.name
-    if build := package.build:
-        arch = f"{build.arch} ({build.note})" if build.note else build.arch
-        built_for = f"arch {arch}" if build.toolkit else "the CPU"
-        message = (
-            f"{candidate} is built from source for {built_for}: {_why_built(resolver, package)}"
-        )
-        needs = f"the build needs nvcc {build.toolkit}; " if build.toolkit else ""
-        hint = f"{needs}`cwlock commands` has the steps"
-        yield Finding(Code.SOURCE_BUILD, "warning", name, message, hint)
-    elif not package.choice.is_wheel:
-        message = f"{candidate} is not a wheel, so installing it runs its build"
-        yield Finding(Code.SOURCE_BUILD, "note", name, message)
-    for asked, extra in resolver.asked.extras:
-        if (
-            asked == name
-            and package.choice.is_wheel
-            and not resolver.graph.provides(package.choice, extra)
-        ):
-            hint = f"it has: {', '.join(package.choice.extras) or 'none'}"
-            yield Finding(
-                Code.MISSING_EXTRA, "warning", name, f"{candidate} has no extra {extra}", hint
-            )
-    evidence = package.member.evidence
-    if isinstance(evidence, Unread) and package.member.judgement.verdict == "unknown":
-        hint = "after `cwlock sync`, `cwlock audit --env` reads what was built"
-        hint = "resolve without --no-scan" if package.choice.is_wheel else hint
-        yield unverified(str(candidate), name, evidence, hint)
-    if candidate.is_nightly:
-        why = "as asked" if name in resolver.asked.nightly else "since no release fits"
-        releases = (c for c in resolver.candidates[name] if not c.is_last_resort and not c.variant)
-        if newest := next(releases, None):
-            why += f" ({newest}: {notes.passed_over(resolver, solution, newest)})"
-        hint = "nightlies can vanish or be replaced: keep a copy of the wheel"
-        url = package.choice.file.url if package.choice.file else ""
-        if candidate.index and candidate.index.commit_url and "/nightly/" in url:
-            hint += f"; its page gives no commit, so pin one with --nightly {name}=COMMIT"
-        yield Finding(Code.NIGHTLY, "warning", name, f"{candidate} is a nightly, taken {why}", hint)
-
-
-def _why_built(resolver: Resolver, package: Locked) -> str:
-    candidate = package.choice.candidate
-    if candidate.direct or candidate.name in resolver.asked.build:
-        return "you asked for that"
-    wheels = [other for other in resolver.candidates.same_release(candidate) if not other.build]
-    verdicts = [resolver.graph.choice(wheel) for wheel in reversed(wheels)]
-    reasons = [v.reason for v in verdicts if isinstance(v, Rejection) and v.code != HYPOTHETICAL]
-    return next(iter(reasons), "no index has a wheel that fits this stack")

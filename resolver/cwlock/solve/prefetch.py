@@ -12,7 +12,7 @@ from cwlock.index.lookup import best_wheel
 from cwlock.index.page import File
 from cwlock.index.registry import Registry
 from cwlock.solve.asked import Asked
-from cwlock.solve.selection import python_allowed
+from cwlock.solve.offered import python_allowed
 from cwlock.target.markers import Environment, normalise, parse
 
 

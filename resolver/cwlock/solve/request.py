@@ -13,8 +13,9 @@ from cwlock.index.lookup import Lookup, cutoff
 from cwlock.inputs.model import Inputs
 from cwlock.knowledge.base import Knowledge
 from cwlock.lock.model import Entry, Lock
-from cwlock.sources.direct import Locator
+from cwlock.sources.direct import BuildSetting, Locator
 from cwlock.table import suggestion
+from cwlock.target.host import Host
 from cwlock.target.markers import normalise
 
 
@@ -50,9 +51,11 @@ class Request(NamedTuple):
     def lookup(self) -> Lookup:
         return Lookup(self.client, self.plan.indexes, self.inputs.bindings)
 
-    def locator(self) -> Locator:
+    def locator(self, host: Host | None = None) -> Locator:
+        """Only for a `host` is any back end run."""
         run_setup = set(map(normalise, self.inputs.options.run_setup))
-        return Locator(self.reader.files, run_setup, self.pins)
+        setting = host and BuildSetting(host.python_text, self.plan.indexes, self.cutoff)
+        return Locator(self.reader.files, run_setup, self.pins, self.inputs.metadata, setting)
 
     def accepted(self, finding: Finding) -> Finding:
         return finding.accepted(self.inputs.reason_to_accept(finding.code, finding.package))

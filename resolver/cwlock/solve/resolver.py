@@ -1,5 +1,7 @@
 """Resolution for one target: search, read the winners, and search again."""
 
+import re
+
 from packaging.version import Version
 
 from cwlock.errors import InputError
@@ -9,6 +11,7 @@ from cwlock.solve.asked import Asked
 from cwlock.solve.candidates import CandidateLists
 from cwlock.solve.examiner import Examiner, ScanBudget
 from cwlock.solve.graph import Graph
+from cwlock.solve.misgivings import reconsider
 from cwlock.solve.prefetch import Prefetcher
 from cwlock.solve.request import Request
 from cwlock.solve.search import ABSENT, SOLVERS
@@ -27,6 +30,16 @@ def _locked_indexes(lock: Lock | None, target: Target) -> LockedIndexes:
     sources = {entry.name: entry.source for entry in lock.entries}
     same_flavour = lock.target.device.tag == target.device.tag
     return LockedIndexes(frozenset(sources.values()), sources if same_flavour else {})
+
+
+def _commits(asked: Asked, lock: Lock | None) -> dict[str, str]:
+    """The commit of each nightly that names one; in full, where the lock has it."""
+    commits = {name: commit for name, commit in asked.nightly.items() if commit}
+    for entry in lock.entries if lock else ():
+        whole = entry.name in commits and re.search(r"/([0-9a-f]{40})/", entry.artifact.url)
+        if whole and whole[1].startswith(commits[entry.name]):
+            commits[entry.name] = whole[1]
+    return commits
 
 
 class Resolver:
@@ -50,7 +63,7 @@ class Resolver:
             target.device.tag,
             asked.bindings,
             _locked_indexes(request.previous, target),
-            {name: commit for name, commit in asked.nightly.items() if commit},
+            _commits(asked, request.previous),
         )
         self.candidates = candidates = CandidateLists(self.registry, asked, judge)
         self._prefetcher = Prefetcher(self.registry, reader.files, asked, judge, environment)
@@ -85,7 +98,9 @@ class Resolver:
                 for first, *others in self.judge.clashes(solution)
                 for other in others
             ]
-            if not any(separated) and self.examiner.approves(solution):
+            if any(separated) or reconsider(self.graph, solution):
+                continue
+            if self.examiner.approves(solution):
                 return solution
 
     def _preferences(self) -> list[tuple[str, int]]:

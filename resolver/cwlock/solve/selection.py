@@ -1,23 +1,22 @@
 """From a candidate to one file and its requirements, using only evidence that is cheap."""
 
-import functools
+import re
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
-
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-from packaging.version import Version
 
 from cwlock.compat.cpu import leave_out
 from cwlock.compat.judge import Judge
 from cwlock.compat.model import Member, Unread, Weight
-from cwlock.errors import InputError
 from cwlock.evidence.reader import Reader
 from cwlock.findings import Code, Remedy
 from cwlock.index.lookup import best_wheel
-from cwlock.index.page import File, Page, Release
+from cwlock.index.page import File
 from cwlock.knowledge.recipes import Recipe
 from cwlock.solve.asked import Asked
 from cwlock.solve.candidates import Candidate, CandidateLists
-from cwlock.solve.causes import HYPOTHETICAL, NO_FILE, YANKED, Rejection
+from cwlock.solve.causes import HYPOTHETICAL, NO_FILE, Need, Rejection
+from cwlock.solve.gate import SourceGate
+from cwlock.solve.offered import Offers, Refused, check_python
 from cwlock.sources.direct import Direct
 from cwlock.target.markers import Environment
 from cwlock.target.model import NoGpu
@@ -26,10 +25,14 @@ if TYPE_CHECKING:
     from cwlock.sources.declared import SourceInfo
 
 
+UNREADABLE = "requirements cannot be read without running its build"
+
+
 class Choice(NamedTuple):
     """A candidate's file, which git and a folder lack, and the lines of its metadata.
 
     A choice with a `recipe` is built against the locked packages, `build_requires` among them.
+    One that `is_unread` has requirements that only running its build would tell.
     """
 
     candidate: Candidate
@@ -41,27 +44,11 @@ class Choice(NamedTuple):
     direct: Direct | None = None
     extras: tuple[str, ...] = ()
     source: "SourceInfo | None" = None
+    is_unread: bool = False
 
     @property
     def is_wheel(self) -> bool:
         return bool(self.file and self.file.is_wheel)
-
-
-class _Refused(Exception):
-    """The parts of a Rejection, on their way up to `select`."""
-
-    def __init__(self, code: str, reason: str, remedy: Remedy = "") -> None:
-        super().__init__(code, reason, remedy)
-
-
-@functools.cache
-def python_allowed(specifiers: str, python: tuple[int, ...]) -> bool:
-    """Upper bounds are ignored, as in uv: obeying them leads to old releases that lack one."""
-    try:
-        floors = [s for s in SpecifierSet(specifiers) if s.operator not in ("<", "<=")]
-    except InvalidSpecifier:
-        return True
-    return all(floor.contains(".".join(map(str, (*python, 0)[:3]))) for floor in floors)
 
 
 class Selector:
@@ -84,11 +71,23 @@ class Selector:
         self._recipes = judge.knowledge.recipes
         self._environment = environment
         self._known: dict[Candidate, Choice | Rejection] = {}
+        self._offers = Offers(candidates.registry, asked, self._host)
+        self.gate = SourceGate(candidates, self._offers, asked, judge.knowledge)
 
     def select(self, candidate: Candidate) -> Choice | Rejection:
         if candidate not in self._known:
             self._known[candidate] = self._select(candidate)
         return self._known[candidate]
+
+    def open_source(self, needs: Iterable[Need]) -> bool:
+        """Whether these needs call for a source that was held back, and now is not."""
+        if opened := self.gate.open_for(needs):
+            self._known.pop(opened, None)
+        return bool(opened)
+
+    def is_sdist(self, candidate: Candidate) -> bool:
+        offered = self._offers.get(candidate) if candidate.release else None
+        return bool(offered and offered.sdist and not offered.wheel)
 
     def has_seen(self, candidate: Candidate) -> bool:
         return candidate in self._known
@@ -96,7 +95,7 @@ class Selector:
     def file_or_none(self, candidate: Candidate) -> File | None:
         try:
             return self._file(candidate)
-        except _Refused:
+        except Refused:
             return None
 
     def _select(self, candidate: Candidate) -> Choice | Rejection:
@@ -107,7 +106,7 @@ class Selector:
         )
         try:
             return self._asked.first_unaccepted(forbidden) or self._screened(candidate)
-        except _Refused as refusal:
+        except Refused as refusal:
             return Rejection(candidate, *refusal.args)
 
     def _screened(self, candidate: Candidate) -> Choice | Rejection:
@@ -128,12 +127,12 @@ class Selector:
                 requires=tuple(declared["requires-dist"]),
                 requires_python=declared.get("requires-python", choice.requires_python),
             )
-        self._check_python(choice.requires_python)
+        check_python(choice.requires_python, self._host)
         try:
             needs = self._environment.applying(choice.requires + choice.build_requires)
         except ValueError as error:
             cause = str(error).partition("\n")[0]
-            raise _Refused(NO_FILE, f"its requirements cannot be read ({cause})") from None
+            raise Refused(NO_FILE, f"its requirements cannot be read ({cause})") from None
         if not file or not file.is_wheel:
             return choice
         member = member._replace(requires=tuple(needs))
@@ -151,89 +150,58 @@ class Selector:
 
     # The file
 
-    def _listing(self, candidate: Candidate) -> tuple[Page, Release]:
-        if candidate.release:
-            return candidate.page, candidate.release
-        assert candidate.index is not None
-        page = self._candidates.registry.release_offer(
-            candidate.index, candidate.name, str(candidate.public), candidate.variant
-        )
-        for release in page.releases:
-            if Version(release.version) == candidate.version:
-                return page, release
-        raise _Refused(HYPOTHETICAL, "it was never built")
-
     def _file(self, candidate: Candidate) -> File | None:
+        name = candidate.name
         if candidate.direct or candidate.kept:
             file = candidate.direct.file if candidate.direct else candidate.kept
             if file and file.is_wheel and not best_wheel([file], self._host):
-                raise self._no_wheel(candidate.name, [file])
+                raise self._no_wheel(name, [file])
             return file
-        page, release = self._listing(candidate)
-        files = self._eligible(candidate, page.files(release))
-        pin = self._asked.pins.get(candidate.name)
-        wheel = best_wheel(files, self._host, pin.artifact.sha256 if pin else "")
-        sdist = min((file for file in files if not file.is_wheel), default=None)
+        page, files, wheel, sdist = self._offers[candidate]
         if candidate.build:
-            recipe = self._recipes.find(candidate.name, candidate.version)
+            recipe = self._recipes.find(name, candidate.version)
             if recipe and recipe.git:
                 return None
             if not sdist:
-                asked = candidate.name in self._asked.build
-                raise _Refused(NO_FILE if asked else HYPOTHETICAL, "it has no source archive")
+                code = NO_FILE if name in self._asked.build else HYPOTHETICAL
+                raise Refused(code, "it has no source archive")
             return page.locate(sdist)
-        if candidate.name in self._asked.build:
-            raise _Refused(HYPOTHETICAL, "a build was asked for")
+        if name in self._asked.build:
+            raise Refused(HYPOTHETICAL, "a build was asked for")
         if wheel and candidate.index:
             registry = self._candidates.registry
-            return registry.by_commit(candidate.index, page, page.locate(wheel), candidate.name)
-        # The sdist of a pure-Python project is as good as a wheel. Any other needs a compiler.
-        pure = not page.native and candidate.name not in self._recipes
-        if sdist and pure and candidate.name not in self._asked.no_build:
+            return registry.by_commit(candidate.index, page, page.locate(wheel), name)
+        if sdist and self._may_install_source(candidate):
             return page.locate(sdist)
-        if not release.has_wheels and any(
-            other.build for other in self._candidates.same_release(candidate)
-        ):
-            raise _Refused(HYPOTHETICAL, "it has no wheels")
-        raise self._no_wheel(candidate.name, files)
+        others = self._candidates.same_release(candidate)
+        has_wheels = not candidate.release or candidate.release.has_wheels
+        if not has_wheels and any(other.build for other in others):
+            raise Refused(HYPOTHETICAL, "it has no wheels")
+        raise self._no_wheel(name, files)
 
-    def _no_wheel(self, name: str, files: list[File]) -> _Refused:
-        host, knowledge = self._host, self._judge.knowledge
+    def _may_install_source(self, candidate: Candidate) -> bool:
+        """The sdist of a pure-Python project is as good as a wheel. Any other needs a compiler."""
+        name = candidate.name
+        if name in self._recipes or name in self._asked.no_build:
+            return False
+        if not any(other.page.native for other in self._candidates[name] if not other.is_prebuilt):
+            return True
+        is_cuda_only = self._host.platform.is_mac and self._judge.knowledge.is_for_gpus(name)
+        return not is_cuda_only and self.gate.admits(candidate)
+
+    def _no_wheel(self, name: str, files: list[File]) -> Refused:
+        host = self._host
         remedy: Remedy = ""
         if not all(file.is_wheel for file in files):
             remedy = f"--build {name} builds it from source"
         if host.platform.is_mac:
             newest = host._replace(system=host.system._replace(major=99))
-            is_for_gpus = knowledge.is_special(name) or knowledge.toolkit.near_gpus.fullmatch(name)
             if best_wheel(files, newest):
                 remedy = "a newer --macos has one"
-            elif is_for_gpus or not remedy:
+            elif self._judge.knowledge.is_for_gpus(name) or not remedy:
                 remedy = leave_out(name, host)
         reason = f"no wheel for Python {host.python_text} on {host.described}"
-        return _Refused(NO_FILE, reason, remedy)
-
-    def _eligible(self, candidate: Candidate, files: list[File]) -> list[File]:
-        asked, name = self._asked, candidate.name
-        if asked.cutoff and candidate.index and candidate.index.role != "beside":
-            files = [file for file in files if file.uploaded <= asked.cutoff]
-        pin = asked.pins.get(name)
-        if name not in asked.exact and not (pin and Version(pin.version) == candidate.version):
-            if files and all(file.yanked for file in files):
-                raise _Refused(YANKED, "it was yanked", "pin it with == to take it anyway")
-            files = [file for file in files if not file.yanked]
-        if (hashes := asked.hashes.get(name)) and files:
-            files = [file for file in files if not file.sha256 or file.sha256 in hashes]
-            if not files:
-                raise _Refused(NO_FILE, "none of its files has one of the given hashes")
-        python = self._host.python
-        allowed = [file for file in files if python_allowed(file.requires_python, python)]
-        if files and not allowed:
-            self._check_python(files[0].requires_python)
-        return allowed
-
-    def _check_python(self, requires_python: str) -> None:
-        if not python_allowed(requires_python, self._host.python):
-            raise _Refused(NO_FILE, f"it needs Python {requires_python}", "try another --python")
+        return Refused(NO_FILE, reason, remedy)
 
     # Sources
 
@@ -254,44 +222,62 @@ class Selector:
         else:
             assert file is not None
             info = self._asked.locator.sdist(name, file)
-        asked = name in self._asked.build
-        signs = (info.has_cuda, info.is_extension)
-        if not recipe and (any(signs) if asked else all(signs)):
-            if not direct and not asked:
-                raise _Refused(NO_FILE, "it comes only as CUDA source", f"add --build {name}")
-            general = self._recipes.general(is_extension=info.is_extension, has_cuda=info.has_cuda)
-            recipe = self._usable(general, name)
+        tools = info.build_requires
+        if not recipe and (info.has_cuda or info.is_extension):
+            recipe = self._recipes.general(is_extension=info.is_extension, has_cuda=info.has_cuda)
+            if name in self._asked.build:
+                recipe = self._usable(recipe, name)
+            else:
+                recipe = recipe if self._has_gpu else recipe.without_cuda()
+                recipe = recipe._replace(isolated=not info.is_extension)
+                # As with --no-build-isolation: it may build with whichever releases are locked.
+                tools = tools if direct else tuple(map(_unbounded, tools))
+        tools = (*recipe.requires, *tools) if recipe and not recipe.isolated else ()
         requires = self._source_requires(candidate, info.requires)
-        tools = (*recipe.requires, *info.build_requires) if recipe else ()
         return Choice(
-            candidate, file, requires, info.requires_python, recipe, tools, direct, source=info
+            candidate,
+            file,
+            requires or (),
+            info.requires_python,
+            recipe,
+            tools,
+            direct,
+            source=info,
+            is_unread=requires is None,
         )
 
     def _usable(self, recipe: Recipe, name: str) -> Recipe:
         if obstacle := self._judge.device.obstacle(recipe):
             remedy = leave_out(name, self._host) if obstacle.code == Code.NEEDS_GPU else ""
-            raise _Refused(obstacle.code, obstacle.reason, remedy)
+            raise Refused(obstacle.code, obstacle.reason, remedy)
         return recipe if self._has_gpu else recipe.without_cuda()
 
     def _source_requires(
         self, candidate: Candidate, stated: tuple[str, ...] | None
-    ) -> tuple[str, ...]:
+    ) -> tuple[str, ...] | None:
         """A wheel's requirements go first: they name the torch that the release was tested with."""
+        files = candidate.page.files(candidate.release) if candidate.release else []
+        wheel = None
         if candidate.build and (stated is None or candidate.name not in self._asked.build):
-            files = candidate.page.files(candidate.release) if candidate.release else []
-            if wheel := best_wheel(files, self._host):
-                return self._reader.files.metadata(candidate.page.locate(wheel)).requires
-        if stated is None and self._declared(candidate) is None and self._asked.given is None:
-            reason = "its requirements cannot be read without running its build"
-            hint = (
-                f"allow that with --run-setup {candidate.name}, or declare them in a "
-                "[[tool.cwlock.metadata]] table with name and requires-dist"
-            )
-            # A search that walks back to the years before wheels should pass them, and go on.
-            newer = (
-                c.release for c in self._candidates[candidate.name] if c.public > candidate.public
-            )
-            if any(release and release.has_wheels for release in newer):
-                raise _Refused(NO_FILE, reason, hint)
-            raise InputError(f"{candidate}: {reason}", hint)
-        return stated or ()
+            wheel = best_wheel(files, self._host)
+        if stated is None:
+            wheel = wheel or max((file for file in files if file.is_wheel), default=None)
+        if wheel:
+            return self._reader.files.metadata(candidate.page.locate(wheel)).requires
+        if stated is not None or self._declared(candidate) or self._asked.given is not None:
+            return stated or ()
+        # A search that walks back to the years before wheels should pass them, and go on.
+        if candidate.index and not candidate.build and not self.gate.admits(candidate):
+            raise Refused(NO_FILE, f"its {UNREADABLE}", consent_hint([candidate.name]))
+        return None
+
+
+def consent_hint(names: list[str]) -> str:
+    return (
+        f"allow that with --run-setup {','.join(names)}, or declare them in a "
+        "[[tool.cwlock.metadata]] table with name and requires-dist"
+    )
+
+
+def _unbounded(line: str) -> str:
+    return re.sub(r"^([\w.-]+)\s*[(<>=!~][^;]*", r"\1", line)

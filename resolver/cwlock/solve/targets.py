@@ -1,11 +1,12 @@
 """Resolving for a target whose CUDA release may be open, and for several targets together."""
 
+import contextlib
 from typing import Any, NamedTuple
 
 from packaging.version import Version
 
 from cwlock.compat import torch
-from cwlock.findings import Code, Finding
+from cwlock.findings import Code, Finding, UpgradeDriver
 from cwlock.solve.causes import Rejection
 from cwlock.solve.dead_end import NARROW, dead_end
 from cwlock.solve.examiner import ScanBudget
@@ -14,14 +15,19 @@ from cwlock.solve.request import Request
 from cwlock.solve.resolver import Resolver
 from cwlock.solve.search import GaveUp, Impossible
 from cwlock.solve.window import Solution
+from cwlock.target.model import Nvidia
 from cwlock.target.spec import TargetSpec
 
 
 class Job(NamedTuple):
-    """A request, for whichever of the targets that `spec` allows serves it best."""
+    """A request, for whichever of the targets that `spec` allows serves it best.
+
+    With `may_raise_driver`, nobody has said anything that tells which driver the machine has.
+    """
 
     request: Request
     spec: TargetSpec
+    may_raise_driver: bool = False
 
 
 class _Solved(NamedTuple):
@@ -29,6 +35,12 @@ class _Solved(NamedTuple):
 
     resolver: Resolver
     solution: Solution
+    remarks: tuple[Finding, ...] = ()
+
+    def findings(self) -> list[Finding]:
+        """What the judge says of it, less what the project has accepted."""
+        members = (self.resolver.examiner.members[each] for each in self.solution.values())
+        return list(map(self.resolver.request.accepted, self.resolver.judge.review(members)))
 
     @property
     def versions(self) -> dict[str, Version]:
@@ -47,8 +59,9 @@ def _best_flavour(job: Job) -> _Solved | Outcome:
     """Flavours are tried in order of promise, so that few of them need a scan."""
     budget = ScanBudget()
     resolvers = [
-        Resolver(job.request, target, budget)
+        Resolver(job.request, target._replace(device=device), budget)
         for target in job.spec.targets(job.request.knowledge.hardware)
+        for device in target.device.flavoured
     ]
     failures: dict[Resolver, Impossible | GaveUp] = {}
     hopes: list[tuple[tuple[Any, ...], Resolver]] = []
@@ -60,19 +73,27 @@ def _best_flavour(job: Job) -> _Solved | Outcome:
         except (Impossible, GaveUp) as failure:
             failures[resolver] = failure
     best: tuple[tuple[Any, ...], _Solved] | None = None
+    mixed: set[int] = set()
     for hope, resolver in sorted(hopes, key=lambda row: row[0], reverse=True):
-        if best and best[0] >= hope:
+        if best and best[0] >= (True, hope):
             break
+        if _major(resolver) in mixed:
+            continue
         try:
-            solution = resolver.solve()
+            solved = _solved(job, resolver)
         except (Impossible, GaveUp) as failure:
             failures[resolver] = failure
             continue
-        merit = _merit(resolver, solution)
+        # Packages of two CUDA majors would be no better off with another minor.
+        is_whole = len(hopes) == 1 or job.request.nearest or not _is_mixed(solved)
+        mixed.update([] if is_whole else [_major(resolver)])
+        merit = (is_whole, _merit(solved.resolver, solved.solution))
         if not best or merit > best[0]:
-            best = (merit, _Solved(resolver, solution))
+            best = (merit, solved)
     if best:
         return best[1]
+    if rescued := job.may_raise_driver and _rescued(failures):
+        return rescued
     hopeful = [resolver for _, resolver in hopes]
     resolver = max(resolvers, key=lambda resolver: _weight(resolver, failures[resolver], hopeful))
     outcome = dead_end(resolver, job.spec, failures[resolver])
@@ -86,17 +107,74 @@ def _best_flavour(job: Job) -> _Solved | Outcome:
     return outcome
 
 
+def _major(resolver: Resolver) -> int:
+    device = resolver.target.device
+    return device.cuda.major if isinstance(device, Nvidia) else 0
+
+
+def _is_mixed(solved: _Solved) -> bool:
+    return any(f.code == Code.CUDA_MISMATCH and f.severity != "note" for f in solved.findings())
+
+
+def _solved(job: Job, resolver: Resolver) -> _Solved:
+    """A driver that was only assumed rises to what the stack needs. Raises as `solve` does."""
+    device = resolver.target.device
+    solved = _Solved(resolver, resolver.solve())
+    if not (job.may_raise_driver and isinstance(device, Nvidia)):
+        return solved
+    errors = [finding for finding in solved.findings() if finding.severity == "error"]
+    wanted = [(f.remedy.driver, f.package) for f in errors if isinstance(f.remedy, UpgradeDriver)]
+    return _on_driver(resolver, device, wanted) if wanted else solved
+
+
+def _on_driver(resolver: Resolver, device: Nvidia, wanted: list[tuple[int, Any]]) -> _Solved:
+    driver, package = max(wanted)
+    target = resolver.target._replace(device=device._replace(driver=driver))
+    raised = Resolver(resolver.request, target)
+    message = f"{package} needs driver {driver}, so that is assumed in place of {device.driver}"
+    hint = "if the machine's driver is older, name it with --driver"
+    remark = Finding(Code.DRIVER_TOO_OLD, "note", package, message, hint)
+    return _Solved(raised, raised.solve(), (remark,))
+
+
+def _rescued(failures: dict[Resolver, Impossible | GaveUp]) -> _Solved | None:
+    """A solution on a newer driver, for a dead end in which the assumed one had a part."""
+    for resolver, failure in failures.items():
+        wanted = [
+            (cause.remedy.driver, cause.candidate.name)
+            for cause in (failure.causes if isinstance(failure, Impossible) else ())
+            if isinstance(cause, Rejection) and isinstance(cause.remedy, UpgradeDriver)
+        ]
+        if wanted and isinstance(device := resolver.target.device, Nvidia):
+            with contextlib.suppress(Impossible, GaveUp):
+                return _on_driver(resolver, device, wanted)
+    return None
+
+
 def _weight(
     resolver: Resolver, failure: Impossible | GaveUp, hopeful: list[Resolver]
 ) -> tuple[bool, ...]:
-    """The most telling failure is a proof in which a requested package misses the GPU."""
+    """The most telling failure is a proof in which a requested package misses the GPU, and then
+    one that does not blame a flavour which nobody asked for.
+    """
     causes = failure.causes if isinstance(failure, Impossible) else []
     missed = {
         c.candidate.name
         for c in causes
         if isinstance(c, Rejection) and c.code == Code.NO_KERNEL_IMAGE
     }
-    return bool(causes), not missed.isdisjoint(resolver.asked.requested), resolver in hopeful
+    blamed = {(c.candidate.name, c.code) for c in causes if isinstance(c, Rejection)}
+    is_fair = (torch.NAME, Code.CUDA_MISMATCH) not in blamed
+    is_loadable = all(code != Code.DRIVER_TOO_OLD for _, code in blamed)
+    misses = not missed.isdisjoint(resolver.asked.requested)
+    return (
+        bool(causes),
+        misses and resolver in hopeful,
+        is_fair,
+        is_loadable,
+        misses,
+        resolver in hopeful,
+    )
 
 
 def _merit(resolver: Resolver, solution: Solution) -> tuple[Any, ...]:
@@ -147,6 +225,6 @@ def _following(member: _Solved, leader: _Solved) -> _Solved:
     request = member.resolver.request._replace(shared=leader.versions)
     resolver = Resolver(request, member.resolver.target)
     try:
-        return _Solved(resolver, resolver.solve())
+        return _Solved(resolver, resolver.solve(), member.remarks)
     except (Impossible, GaveUp):
         return member

@@ -5,26 +5,20 @@ fits the target. A plain search keeps the first package at its newest and lets a
 by years; this one makes the worst lag as small as it can, then the next worst.
 """
 
-import datetime
 import math
 from collections.abc import Iterator, Mapping, Sequence
 
-from cwlock.solve.candidates import Candidate
+from cwlock.solve.candidates import Candidate, days_between
 from cwlock.solve.causes import Limit, Need, Rejection
+from cwlock.solve.explain import focused
 from cwlock.solve.graph import Graph
 from cwlock.solve.search import ABSENT, Domains, Edge, Impossible, solve
 
 Solution = dict[str, Candidate]
 
 _FIRST_STEP = 30
-
-
-def days_between(earlier: str, later: str) -> int:
-    try:
-        first, last = (datetime.date.fromisoformat(moment[:10]) for moment in (earlier, later))
-    except ValueError:
-        return 0
-    return max((last - first).days, 0)
+# A requested package falls this far behind before a source is compiled for its sake.
+_WHEELS_FIRST_DAYS = 180
 
 
 class AgeWindow:
@@ -90,10 +84,11 @@ class AgeWindow:
                 solution = search(dict.fromkeys(names, width))
                 break
             except Impossible as failure:
-                if self._relax(failure):
-                    continue
                 limited = any(isinstance(c, Limit) and c.name in lags for c in failure.causes)
-                if width == math.inf or (failure.proven and not limited):
+                is_final = width == math.inf or (failure.proven and not limited)
+                if self._relax(failure, math.inf if is_final else width):
+                    continue
+                if is_final:
                     raise
                 width = next(steps)
 
@@ -115,14 +110,27 @@ class AgeWindow:
                 open_names.remove(stalest)
         return solution
 
-    def _relax(self, failure: Impossible) -> bool:
+    def _relax(self, failure: Impossible, width: float) -> bool:
+        """Gives up what stands in the way and matters least: a wish, then doing without sources."""
         limited = {cause.name for cause in failure.causes if isinstance(cause, Limit)}
-        wishes = (
-            c.preference for c in failure.causes if isinstance(c, Need | Rejection) and c.preference
-        )
-        keys = {wish.key for wish in wishes if not limited or not limited <= wish.about}
-        self._graph.relaxed |= keys
-        return bool(keys)
+        wishes = [
+            wish
+            for cause in failure.causes
+            if isinstance(cause, Need | Rejection) and (wish := cause.preference)
+            if wish.days <= width and (not limited or not limited <= wish.about)
+        ]
+        days = min((wish.days for wish in wishes), default=math.inf)
+        if min(days, width) >= _WHEELS_FIRST_DAYS and self._open_source(failure, width):
+            return True
+        self._graph.relaxed |= {wish.key for wish in wishes if wish.days == days}
+        return bool(wishes)
+
+    def _open_source(self, failure: Impossible, width: float) -> bool:
+        """For the newest releases in the proof; at a dead end, for any."""
+        newest = [c for c in focused(failure.causes, self._graph)[0] if isinstance(c, Need)]
+        others = [c for c in failure.causes if isinstance(c, Need) and width == math.inf]
+        others.sort(key=lambda need: need.parent.released if need.parent else "~", reverse=True)
+        return any(map(self._graph.selector.open_source, (newest, others)))
 
     def _lags(self, name: str) -> dict[Candidate, float]:
         """A pre-release that nothing calls for lies outside every window."""

@@ -1,35 +1,45 @@
 """Asking a build back end what a project requires. Only this runs any of a package's code."""
 
+import contextlib
 import glob
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Mapping, Sequence
 
 import pyproject_hooks
 
 from cwlock.compat import torch
 from cwlock.errors import InputError
+from cwlock.index.client import Client
+from cwlock.index.http import seconds_in
 from cwlock.inputs.text import parse_toml, read_text
+from cwlock.logins import without_credentials
 from cwlock.sources.declared import SourceInfo, decoded, from_metadata
+from cwlock.sources.direct import BuildSetting
 from cwlock.sources.sdist import unpack
 from cwlock.sources.tree import read_tree
 from cwlock.sources.uv import find_uv
 
+_DEFAULT_SECONDS = 600
 
-def run_backend(path: str, environ: Mapping[str, str]) -> SourceInfo:
+
+def run_backend(path: str, setting: BuildSetting, client: Client) -> SourceInfo:
     """For an sdist or a folder, in an environment that uv throws away."""
+    environ = {**client.environ, **_uv_settings(setting, client)}
+    seconds = seconds_in(environ, "CWLOCK_BACKEND_TIMEOUT", _DEFAULT_SECONDS)
+    deadline = time.monotonic() + seconds
 
     def run(
         cmd: Sequence[str], cwd: str | None = None, extra_environ: Mapping[str, str] | None = None
     ) -> None:
         uv = [find_uv(environ), "run", "--quiet", "--no-project", "--isolated"]
-        uv += ["--python", sys.executable, *(f"--with={need}" for need in needs), "python"]
-        env = {**environ, **(extra_environ or {})}
-        subprocess.run(
-            [*uv, *cmd[1:]], cwd=cwd, env=env, input=b"", capture_output=True, check=True
-        )
+        uv += [] if environ["UV_DEFAULT_INDEX"] else ["--no-index"]
+        uv += ["--python", setting.python, *(f"--with={need}" for need in needs), "python"]
+        _run([*uv, *cmd[1:]], cwd, {**environ, **(extra_environ or {})}, deadline)
 
     with tempfile.TemporaryDirectory(prefix="cwlock-") as scratch:
         folder = path if os.path.isdir(path) else unpack(path, os.path.join(scratch, "source"))
@@ -50,7 +60,12 @@ def run_backend(path: str, environ: Mapping[str, str]) -> SourceInfo:
             hooks.prepare_metadata_for_build_wheel(scratch)
             (metadata,) = glob.glob("*.dist-info/METADATA", root_dir=scratch)
         except subprocess.CalledProcessError as error:
-            raise _failure(path, decoded(error.stderr)) from error
+            raise _failure(path, without_credentials(decoded(error.output))) from error
+        except subprocess.TimeoutExpired as error:
+            raise InputError(
+                f"the build backend of {_title(path)} was stopped after {seconds:g} s",
+                "allow more with CWLOCK_BACKEND_TIMEOUT, or list its requirements in a file",
+            ) from error
         except (pyproject_hooks.BackendUnavailable, ValueError) as error:
             raise _failure(path, str(error)) from error
         claim = from_metadata(read_text(os.path.join(scratch, metadata)), complete=True)
@@ -59,13 +74,63 @@ def run_backend(path: str, environ: Mapping[str, str]) -> SourceInfo:
         version=claim.version,
         requires=claim.requires or (),
         requires_python=claim.requires_python,
+        extras=claim.extras,
         build_requires=tuple(dict.fromkeys((*info.build_requires, *asked))),
     )
+
+
+def _uv_settings(setting: BuildSetting, client: Client) -> dict[str, str]:
+    """The run's own, as uv takes them from its environment, where no login is on show."""
+
+    def addresses(role: str) -> list[str]:
+        ordinary = (index for index in setting.indexes if index.has_lasting_pages)
+        return [client.http.with_login(index.url) for index in ordinary if index.role == role]
+
+    optional = {
+        "UV_OFFLINE": "1" * client.http.offline,
+        "UV_EXCLUDE_NEWER": setting.cutoff and f"{setting.cutoff}Z",
+        "UV_FIND_LINKS": ",".join(addresses("flat")),
+    }
+    return {
+        "UV_DEFAULT_INDEX": "".join(addresses("default")),
+        "UV_INDEX": " ".join(addresses("first")),
+        "UV_SYSTEM_CERTS": "1",
+        **{name: value for name, value in optional.items() if value},
+    }
+
+
+def _run(command: list[str], cwd: str | None, env: Mapping[str, str], deadline: float) -> None:
+    """Whatever the command has started ends with it."""
+    with tempfile.TemporaryFile() as output:
+        process = subprocess.Popen(
+            command,
+            cwd=cwd,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+        )
+        try:
+            process.wait(deadline - time.monotonic())
+        finally:
+            if sys.platform != "win32":
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)
+            process.kill()
+            process.wait()
+        if process.returncode:
+            output.seek(0)
+            raise subprocess.CalledProcessError(process.returncode, command, output.read())
+
+
+def _title(path: str) -> str:
+    return os.path.basename(os.path.abspath(path))
 
 
 def _failure(path: str, output: str) -> InputError:
     last = "\n".join(output.strip().splitlines()[-6:])
     return InputError(
-        f"the build backend of {os.path.basename(path)} failed:\n{last}",
-        "build a wheel of it yourself, and offer that with --find-links",
+        f"the build backend of {_title(path)} failed:\n{last}",
+        "mend that, list its requirements in a file, or offer its wheel with --find-links",
     )

@@ -34,6 +34,7 @@ class SourceInfo(NamedTuple):
     build_requires: tuple[str, ...]
     has_cuda: bool
     is_extension: bool
+    extras: tuple[str, ...] = ()
 
 
 class Claim(NamedTuple):
@@ -43,6 +44,7 @@ class Claim(NamedTuple):
     version: str = ""
     requires: tuple[str, ...] | None = None
     requires_python: str = ""
+    extras: tuple[str, ...] = ()
 
 
 def decoded(content: bytes) -> str:
@@ -61,6 +63,9 @@ def describe(read: Reader, label: str, *, egg_info: str | None) -> SourceInfo:
         setup = _from_setup({**options, **(arguments or {})})
         if arguments is None or (script is None and "install_requires" not in options):
             setup = setup._replace(requires=None)
+        if script and "distutils" in script and not re.search("setuptools|_requires", script):
+            # distutils has no way to require anything.
+            setup = setup._replace(requires=())
         claims = [
             from_metadata(read("PKG-INFO") or "", complete=script is None and not egg_info),
             _from_pyproject(pyproject, read),
@@ -82,6 +87,7 @@ def describe(read: Reader, label: str, *, egg_info: str | None) -> SourceInfo:
         build_requires=tuple(dict.fromkeys(build)),
         has_cuda=False,
         is_extension=torch.builds_against(script or "", build),
+        extras=tuple(sorted({extra for claim in claims for extra in claim.extras if extra})),
     )
 
 
@@ -101,6 +107,7 @@ def from_metadata(text: str, *, complete: bool) -> Claim:
         str(message.get("Version", "")).strip(),
         requires if requires or ((modern or complete) and not dynamic) else None,
         str(message.get("Requires-Python", "")).strip(),
+        tuple(str(extra).strip() for extra in message.get_all("Provides-Extra", ())),
     )
 
 
@@ -127,6 +134,7 @@ def _from_pyproject(document: Mapping[str, Any], read: Reader) -> Claim:
         str(version),
         None if base is None else _with_extras(base, extras),
         str(project.get("requires-python", "")),
+        tuple(extras),
     )
 
 
@@ -149,7 +157,10 @@ def _from_setup(options: Mapping[str, Any]) -> Claim:
         value if isinstance(value := options.get(key), str) else ""
         for key in ("name", "version", "python_requires")
     )
-    return Claim(name, version, _with_extras(base, extras) if known else None, python)
+    if not known:
+        return Claim(name, version, None, python)
+    named = tuple(key.partition(":")[0] for key in extras)
+    return Claim(name, version, _with_extras(base, extras), python, named)
 
 
 def _setup_options(text: str, read: Reader) -> dict[str, Any]:

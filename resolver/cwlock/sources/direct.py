@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote
 
@@ -11,6 +11,7 @@ from packaging.version import InvalidVersion, Version
 
 from cwlock.errors import InputError
 from cwlock.index import page
+from cwlock.index.definitions import Index
 from cwlock.index.files import Files
 from cwlock.index.page import File
 from cwlock.index.remote import local_path
@@ -42,19 +43,33 @@ class Direct(NamedTuple):
         return "url" if self.file and not local_path(self.file.url) else "path"
 
 
+class BuildSetting(NamedTuple):
+    """What a back end runs under: the target's Python, and the run's indexes as of `cutoff`."""
+
+    python: str
+    indexes: Sequence[Index]
+    cutoff: str
+
+
 class Locator(NamedTuple):
-    """Opens sources. The back ends of `run_setup` may run; `pins` keep branches at a commit."""
+    """Opens sources. `pins` keep branches at a commit.
+
+    With a `setting`, the back ends of `run_setup` run, and those of the user's own folders may,
+    unless the settings have `declared` their requirements.
+    """
 
     files: Files
     run_setup: Collection[str]
     pins: Mapping[str, Entry]
+    declared: Collection[str]
+    setting: BuildSetting | None
 
     def locate(self, name: str, url: str, origin: str, editable: bool = False) -> Direct:
         url = text.expand(url, self.files.client.environ)
         if url.startswith("git+"):
             return self._git(name, url, origin)
         if os.path.isdir(folder := local_path(url)):
-            return self._tree(name, folder, origin)._replace(editable=editable)
+            return self._tree(name, folder, origin, is_own=True)._replace(editable=editable)
         url, _, fragment = self.files.client.http.adopt(url).partition("#")
         filename = unquote(url.partition("?")[0].rpartition("/")[2])
         identity = page.identify(filename)
@@ -76,6 +91,8 @@ class Locator(NamedTuple):
     def sdist(self, name: str, file: File) -> "SourceInfo":
         from cwlock.sources.declared import SourceInfo
 
+        setting = self.setting if name in self.run_setup else None
+
         def read() -> tuple[Any, ...]:
             from cwlock.sources.sdist import read_sdist
 
@@ -85,24 +102,38 @@ class Locator(NamedTuple):
                         sha256 = self.files.copy(file, copy)
                         info = read_sdist(copy, file.filename)
                     self.files.remembered("sha256", file, lambda: sha256)
-                    return tuple(self._asking_backend(path) if name in self.run_setup else info)
+                    return tuple(self._asking_backend(path, setting) if setting else info)
             except OSError as error:
                 message = f"cannot keep a temporary copy of {file.filename}: {error.strerror}"
                 raise InputError(message, "free some space, or point TMPDIR elsewhere") from error
 
-        return SourceInfo(*self.files.remembered(f"source-{name in self.run_setup}", file, read))
+        return SourceInfo(*self.files.remembered(f"sdist-{setting and setting.python}", file, read))
 
-    def _asking_backend(self, path: str) -> "SourceInfo":
-        from cwlock.sources.backend import run_backend
-
-        return run_backend(path, self.files.client.environ)
-
-    def _tree(self, name: str, folder: str, origin: str) -> Direct:
+    def own(self, folder: str) -> "SourceInfo":
+        """The user's own project. Its back end is asked only what its files do not tell."""
         from cwlock.sources.tree import read_tree
 
         info = read_tree(folder)
-        if {name, normalise(info.name)} & set(self.run_setup):
-            info = self._asking_backend(folder)
+        if self.setting and (info.requires is None or normalise(info.name) in self.run_setup):
+            return self._asking_backend(folder, self.setting)
+        return info
+
+    def _asking_backend(self, path: str, setting: BuildSetting) -> "SourceInfo":
+        from cwlock.sources.backend import run_backend
+
+        client = self.files.client
+        key = ("backend", path, setting.python)
+        return client.workers.result(key, lambda: run_backend(path, setting, client))
+
+    def _tree(self, name: str, folder: str, origin: str, *, is_own: bool = False) -> Direct:
+        from cwlock.sources.tree import read_tree
+
+        info = read_tree(folder)
+        is_allowed = {name, normalise(info.name)} & set(self.run_setup)
+        known = normalise(name or info.name)
+        is_needed = not known or (info.requires is None and known not in self.declared)
+        if self.setting and (is_allowed or (is_own and is_needed)):
+            info = self._asking_backend(folder, self.setting)
         return _from_info(info, name, origin)._replace(folder=folder)
 
     def _git(self, name: str, url: str, origin: str) -> Direct:

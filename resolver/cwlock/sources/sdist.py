@@ -30,11 +30,14 @@ _DAMAGE = (
 
 def read_sdist(file: IO[bytes], filename: str) -> SourceInfo:
     """Reads a seekable tar or zip file once, and unpacks nothing."""
+    # An sdist has one top folder, but some of NVIDIA's have their files at the root.
     texts: dict[str, str] = {}
+    rooted: dict[str, str] = {}
     has_cuda, kept = False, 0
     try:
         for count, (name, size, content) in enumerate(_members(file)):
-            path = name.removeprefix("./").partition("/")[2]
+            top, _, inner = name.removeprefix("./").partition("/")
+            path = inner or top
             has_cuda = has_cuda or path.endswith(".cu")
             if count >= MAX_MEMBERS:
                 raise ValueError(f"it has more than {MAX_MEMBERS:,} members")
@@ -42,11 +45,12 @@ def read_sdist(file: IO[bytes], filename: str) -> SourceInfo:
                 kept += size
                 if size > MAX_FILE or kept > MAX_KEPT:
                     raise ValueError(f"its build files are too large ({path} is {size:,} bytes)")
-                texts[path] = decoded(content())
+                (texts if inner else rooted)[path] = decoded(content())
     except _DAMAGE as error:
         raise MalformedError(
             f"{filename} is not a readable sdist: {str(error).splitlines()[0]}"
         ) from error
+    texts = rooted if "PKG-INFO" in rooted else texts
     if not texts:
         raise MalformedError(f"{filename} has no PKG-INFO, pyproject.toml or setup.py")
     eggs = sorted({path.rpartition("/")[0] for path in texts if ".egg-info/" in path}, key=len)
@@ -119,6 +123,8 @@ def unpack(path: str, folder: str) -> str:
                 archive.extractall(folder, _harmless(archive, folder), numeric_owner=True)
     except _DAMAGE as error:
         raise MalformedError(f"cannot unpack {os.path.basename(path)}: {error}") from error
+    if os.path.isfile(os.path.join(folder, "PKG-INFO")):
+        return folder
     return next((entry.path for entry in os.scandir(folder) if entry.is_dir()), folder)
 
 

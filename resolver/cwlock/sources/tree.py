@@ -7,13 +7,16 @@ import re
 
 from cwlock.errors import InputError, MalformedError
 from cwlock.inputs.digest import canonical_texts
+from cwlock.inputs.model import BUILD_FILES
 from cwlock.sources.declared import MAX_FILE, Reader, SourceInfo, decoded, describe
-
-_BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg")
 
 
 def read_tree(folder: str) -> SourceInfo:
     return _declared(folder)._replace(has_cuda=_holds_cuda(folder))
+
+
+def requires_python(folder: str) -> str:
+    return _declared(folder).requires_python
 
 
 def fingerprint(folder: str) -> str:
@@ -23,7 +26,7 @@ def fingerprint(folder: str) -> str:
         texts = [*canonical_texts(info.requires), info.requires_python]
     else:
         read = _reader(folder)
-        texts = [read(path) or "" for path in _BUILD_FILES]
+        texts = [read(path) or "" for path in BUILD_FILES]
         paths = set(re.findall(r"[\w./-]+\.(?:txt|in)\b", " ".join(texts)))
         paths.update(glob.glob("requirements*.*", root_dir=folder))
         paths.update(glob.glob("requirements/*.*", root_dir=folder))
@@ -33,7 +36,7 @@ def fingerprint(folder: str) -> str:
 
 def _declared(folder: str) -> SourceInfo:
     read = _reader(folder)
-    if read("pyproject.toml") is None and read("setup.py") is None:
+    if all(read(path) is None for path in BUILD_FILES):
         raise InputError(
             f"{folder} is not a Python project: it has no pyproject.toml or setup.py",
             "check the path, or name the project's folder with #subdirectory=",

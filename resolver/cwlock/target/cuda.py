@@ -6,6 +6,8 @@ from typing import NamedTuple
 from cwlock.dotted import Dotted
 from cwlock.table import Table
 
+_BRANCH_STEP = 5
+
 
 class Toolkit(NamedTuple):
     """A row of cuda.toml, which describes the fields."""
@@ -14,6 +16,7 @@ class Toolkit(NamedTuple):
     driver: int
     ptx: Dotted
     flavour: bool
+    partial: bool = False
 
     @classmethod
     def read(cls, row: Table) -> "Toolkit":
@@ -21,7 +24,7 @@ class Toolkit(NamedTuple):
         cuda, ptx = (row.converted(k, Dotted.parse, row.required(k)) for k in ("cuda", "ptx"))
         if not (driver := row.number("driver")):
             raise row.wrong("driver", "a driver's branch", "driver = 580")
-        return cls(cuda, driver, ptx, row.flag("flavour"))
+        return cls(cuda, driver, ptx, row.flag("flavour"), row.flag("partial"))
 
 
 class Toolkits:
@@ -29,12 +32,16 @@ class Toolkits:
 
     def __init__(self, rows: Iterable[Toolkit], zstd_driver: int) -> None:
         self.all = sorted({kit.cuda: kit for kit in rows}.values())
-        self.flavours = [kit.cuda for kit in self.all if kit.flavour]
+        self.flavours = [kit.cuda for kit in self.all if kit.flavour and not kit.partial]
         self.zstd_driver = zstd_driver
 
     def driver_for(self, cuda: Dotted) -> int:
-        """The oldest driver branch that has everything in this release."""
-        return next((kit for kit in self.all if kit.cuda >= cuda), self.all[-1]).driver
+        """The oldest driver branch that has everything in it. Past the table, a lower bound."""
+        drivers = (kit.driver for kit in self.all if kit.cuda >= cuda)
+        return next(drivers, self.all[-1].driver + _BRANCH_STEP)
+
+    def knows(self, driver: int) -> bool:
+        return driver < self.all[-1].driver + _BRANCH_STEP
 
     def driver_for_ptx(self, isa: Dotted) -> int | None:
         return next((kit.driver for kit in self.all if kit.ptx >= isa), None)

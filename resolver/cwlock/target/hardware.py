@@ -7,6 +7,7 @@ from cwlock.table import Table
 from cwlock.target.cuda import Toolkit, Toolkits
 from cwlock.target.gpus import Gpu, unknown_sm
 
+_AHEAD = 30
 KEYS = ("gpus", "cuda-releases")
 
 
@@ -39,9 +40,14 @@ class Hardware:
         return Toolkits(map(Toolkit.read, rows), shipped.number("zstd-driver") or 0)
 
     def gpu(self, sm: int) -> Gpu:
-        if sm not in self.gpus:
+        """One of this generation or the next that the table lacks is like the nearest below."""
+        if sm in self.gpus:
+            return self.gpus[sm]
+        desktop = [gpu for gpu in self.gpus.values() if not gpu.arm_only and gpu.sm < sm]
+        if not desktop or desktop[-1].last or not 100 < sm < max(self.gpus) // 10 * 10 + _AHEAD:
             raise unknown_sm(str(sm))
-        return self.gpus[sm]
+        first = self.toolkits.all[-1].cuda
+        return desktop[-1]._replace(sm=sm, first=first, products=(), arm_products=(), alias=None)
 
     def first_of_major(self, gpu: Gpu) -> Gpu:
         """The oldest GPU whose machine code this one loads."""

@@ -12,11 +12,31 @@ from packaging.utils import canonicalize_name
 from cwlock.errors import InputError
 from cwlock.target.host import Host
 
+# >=1.9.* and >=1.9. for >=1.9, >="1.9", a missing comma, a last comma, and !=~5.0.
+_SLIPS = (
+    (r"""["']""", ""),
+    (r"([<>]=?\s*\d+(?:\.\d+)*)\.\*", r"\1"),
+    (r"(?<=\d)\.(?=\s*(?:[,)]|$))", ""),
+    (r"([<>=!~]\s*\d[\w.*]*)\s*(?=[<>]|[=!~]=)", r"\1,"),
+    (r",\s*(\)?)$", r"\1"),
+    (r"!=~(\d+(?:\.\d+)*)", r"!=\1.*"),
+)
 _MARKER = re.compile(r"([^;@]*|[^;]*@\s*\S+\s);(.*)", re.DOTALL)
 _ENDS_IN_EXTRA = re.compile(r"""(?:(.*) and )?extra == ["']([^"']*)["']""")
 
 normalise: Callable[[str], str] = functools.cache(canonicalize_name)
 parse = functools.cache(Requirement)
+
+
+@functools.cache
+def _mended(text: str) -> str:
+    """pip once took such slips, so old releases have them, and uv still takes them."""
+    with contextlib.suppress(ValueError):
+        parse(text)
+        return text
+    for slip, meant in _SLIPS:
+        text = re.sub(slip, meant, text)
+    return text
 
 
 class Environment:
@@ -27,6 +47,7 @@ class Environment:
     """
 
     def __init__(self, host: Host) -> None:
+        self.host = host
         self._values = host.markers
         self._known: dict[tuple[str, str], bool] = {}
 
@@ -51,7 +72,7 @@ class Environment:
             match = _MARKER.fullmatch(line)
             text, marker = match.groups() if match else (line, "")
             if self.holds(marker, extra) and not (extra and self.holds(marker)):
-                found.append(parse(text.strip()))
+                found.append(parse(_mended(text.strip())))
         return found
 
     def readable(self, lines: Iterable[str], extra: str = "") -> tuple[Requirement, ...]:

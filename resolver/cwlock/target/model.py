@@ -10,12 +10,16 @@ from cwlock.target.host import Host
 
 
 class Nvidia(NamedTuple):
-    """NVIDIA GPUs, all of which must be served, with a CUDA release and a driver's branch."""
+    """NVIDIA GPUs, all of which must be served, with a CUDA release and a driver's branch.
+
+    With `own_flavour`, the framework is built for that very release, whatever the tables say.
+    """
 
     sms: tuple[int, ...]
     cuda: Dotted
     driver: int
     hardware: Hardware = SHIPPED
+    own_flavour: bool = False
 
     @property
     def kind(self) -> str:
@@ -28,7 +32,13 @@ class Nvidia(NamedTuple):
     @property
     def flavour(self) -> Dotted:
         """The CUDA release of the framework's build, and of the toolkit for source builds."""
-        return self.hardware.toolkits.flavour_for(self.cuda)
+        return self.cuda if self.own_flavour else self.hardware.toolkits.flavour_for(self.cuda)
+
+    @property
+    def flavoured(self) -> list["Nvidia"]:
+        """The ways to serve it. A release past the sure flavours may have builds of its own."""
+        is_recent = self.flavour < self.cuda > self.hardware.toolkits.flavours[-1]
+        return [self._replace(own_flavour=True), self] if is_recent else [self]
 
     @property
     def tag(self) -> str:
@@ -37,13 +47,16 @@ class Nvidia(NamedTuple):
 
     @property
     def driver_level(self) -> Toolkit:
-        return self.hardware.toolkits.level_of(self.driver)
+        """For a driver past the tables, the target's own CUDA release is taken at its word."""
+        level = self.hardware.toolkits.level_of(self.driver)
+        is_known = self.hardware.toolkits.knows(self.driver)
+        return level if is_known else level._replace(cuda=max(level.cuda, self.cuda))
 
     @property
     def merit(self) -> tuple[Any, ...]:
         """Among equal stacks, the newest CUDA wins that the GPUs and the driver know in full."""
         compiles = all(gpu.compiled_by(self.cuda) for gpu in self.gpus)
-        return compiles, self.cuda <= self.driver_level.cuda, self.cuda
+        return compiles, self.cuda <= self.driver_level.cuda, (self.cuda, self.flavour)
 
     def to_json(self) -> dict[str, Any]:
         return {"sm": list(self.sms), "cuda": str(self.cuda), "driver": str(self.driver)}
@@ -58,6 +71,10 @@ class NoGpu(NamedTuple):
     kind: str = "none"
     tag: str = "cpu"
     merit: tuple[Any, ...] = ()
+
+    @property
+    def flavoured(self) -> list["NoGpu"]:
+        return [self]
 
     def to_json(self) -> dict[str, Any]:
         return {"gpu": self.kind, "sm": [], "cuda": None, "driver": None}

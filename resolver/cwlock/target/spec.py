@@ -142,7 +142,15 @@ class TargetSpec(NamedTuple):
             return [Target(spec.host(), NoGpu())]
         if spec.cuda:
             return [Target(spec.host(), spec._nvidia(spec.cuda, hardware))]
-        devices = [spec._nvidia(each, hardware) for each in reversed(hardware.toolkits.flavours)]
+        # A partial flavour is not worth the newer driver, unless that is there already.
+        kits = [k for k in hardware.toolkits.all if not k.partial or k.driver <= (spec.driver or 0)]
+        devices = [
+            spec._nvidia(kit.cuda, hardware)._replace(own_flavour=kit.partial)
+            for kit in reversed(kits)
+            if kit.flavour
+        ]
+        if not any(map(_serves, devices)):
+            devices = [spec._nvidia(hardware.toolkits.all[-1].cuda, hardware)]
         if targets := [Target(spec.host(), device) for device in devices if _serves(device)]:
             return targets
         driver = f" on driver {spec.driver}" if spec.driver else ""
@@ -153,8 +161,8 @@ class TargetSpec(NamedTuple):
 
     def _nvidia(self, release: Dotted, hardware: Hardware) -> Nvidia:
         first, *_, last = hardware.toolkits.all
-        # 12.7 never shipped as a toolkit, but nvidia-smi shows it; newer minors will come.
-        if not first.cuda.major <= release.major <= last.cuda.major:
+        # 12.7 never shipped as a toolkit, but nvidia-smi shows it; newer releases will come.
+        if not first.cuda.major <= release.major <= last.cuda.major + 1:
             raise InputError(
                 f"'{release}' is not a CUDA release that cwlock knows",
                 f"give one from {first.cuda} to {last.cuda}, as in --cuda 12.8",

@@ -77,6 +77,7 @@ class Builder(NamedTuple):
             else:
                 notes.append(f"its build has no {wanted}")
         verdict: Verdict = "jit" if any(image.is_ptx for image in images) else "native"
+        verdict = "unknown" if self.recipe.is_general else verdict
         return Build(
             ";".join(map(self._spell, sorted(images, key=lambda image: (image.sm, image)))),
             verdict if self.recipe.kernels else "none",

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from cwlock.compat import torch
 from cwlock.compat.model import Member, Stack
 from cwlock.dotted import Dotted
-from cwlock.findings import Code, Finding, SetVariable
+from cwlock.findings import Code, Finding, Remedy, SetVariable, UpgradeDriver
 from cwlock.knowledge.base import Knowledge
 from cwlock.knowledge.rules import Rule
 from cwlock.knowledge.versions import within
@@ -33,13 +33,17 @@ def ptxas_findings(member: Member, device: Nvidia, knowledge: Knowledge) -> Iter
             remedy = SetVariable(row.variable, "ptxas", best)
             yield Finding(Code.JIT_TOOLCHAIN, "warning", name, message, remedy)
         else:
-            yield Finding(Code.JIT_TOOLCHAIN, "error", name, message, f"take a newer {name}")
+            advice: Remedy = f"take a newer {name}"
+            if gpu.compiled_by(ptxas):
+                advice = UpgradeDriver(device.hardware.toolkits.driver_for(Dotted(ptxas.major, 0)))
+            yield Finding(Code.JIT_TOOLCHAIN, "error", name, message, advice)
 
 
 def _fault(ptxas: Dotted, gpu: Gpu, device: Nvidia) -> str:
     if not gpu.compiled_by(ptxas):
         return f"which cannot compile for sm_{gpu.sm}"
-    if ptxas.major > device.driver_level.cuda.major:
+    is_known = device.hardware.toolkits.knows(device.driver)
+    if is_known and ptxas.major > device.driver_level.cuda.major:
         return f"whose output driver {device.driver} is not expected to load"
     return ""
 

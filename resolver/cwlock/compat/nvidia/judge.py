@@ -21,7 +21,7 @@ from cwlock.compat.nvidia import compilers, kernels, labels, libraries, reading
 from cwlock.compat.nvidia.builds import Builder
 from cwlock.compat.nvidia.supply import Supply
 from cwlock.dotted import Dotted
-from cwlock.findings import Code, Finding, Severity, UpgradeDriver, Verdict
+from cwlock.findings import Code, Finding, OtherCuda, Remedy, Severity, UpgradeDriver, Verdict
 from cwlock.knowledge.base import Knowledge
 from cwlock.knowledge.recipes import Recipe
 from cwlock.knowledge.rules import Rule
@@ -75,11 +75,21 @@ class NvidiaJudge:
         level = self._device.driver_level.cuda.major
         if min(judgement.majors, default=0) <= level:
             return judgement
-        major = min(judgement.majors)
-        text = f"{{it}} is built for CUDA {major}, which driver {self._device.driver} cannot run"
-        remedy = UpgradeDriver(self._device.hardware.toolkits.driver_for(Dotted(major, 0)), level)
-        finding = Finding.about(name, Code.DRIVER_TOO_OLD, "error", text, remedy)
+        finding = self._beyond_driver(name, min(judgement.majors))
         return judgement._replace(findings=(finding, *judgement.findings))
+
+    def _beyond_driver(self, name: str, major: int) -> Finding:
+        device, toolkits = self._device, self._device.hardware.toolkits
+        text = f"{{it}} is built for CUDA {major}, which driver {device.driver} "
+        if not toolkits.knows(device.driver):
+            text += "may not run: both are newer than cwlock's tables"
+            hint = f"it runs if nvidia-smi shows CUDA {major}; then say so with --cuda {major}.0"
+            return Finding.about(name, Code.UNVERIFIED, "warning", text, hint)
+        remedy: Remedy = f"use a driver for which nvidia-smi shows CUDA {major}"
+        if major <= toolkits.all[-1].cuda.major:
+            needed = toolkits.driver_for(Dotted(major, 0))
+            remedy = UpgradeDriver(needed, device.driver_level.cuda.major)
+        return Finding.about(name, Code.DRIVER_TOO_OLD, "error", f"{text}cannot run", remedy)
 
     def _by_facts(self, member: Member, facts: Facts) -> Judgement:
         name, device, traits = member.name, self._device, self._knowledge.traits(member.name)
@@ -177,10 +187,17 @@ class NvidiaJudge:
             reason = f"it is built for CUDA {min(judgement.majors)}, not {flavour.major}"
             is_named = labels.named_major(name, self._knowledge, member.version)
             if is_extension:
-                yield Objection(Code.CUDA_MISMATCH, reason)
+                yield Objection(Code.CUDA_MISMATCH, reason, self._cuda_for(judgement))
             elif is_read and not judgement.self_contained and not is_named:
                 # It can run beside any framework or none, so the target's major is only preferred.
                 yield Objection(Code.CUDA_MISMATCH, reason, weight=Weight.PREFERENCE)
+
+    def _cuda_for(self, judgement: Judgement) -> Remedy:
+        """The flavour with which such a wheel would serve these GPUs, if there is one."""
+        toolkits = self._device.hardware.toolkits
+        release = toolkits.flavour_for(judgement.release or Dotted(min(judgement.majors), 99))
+        serves = all(gpu.compiled_by(release) for gpu in self._device.gpus)
+        return OtherCuda(release) if serves and judgement.verdict in ("native", "unknown") else ""
 
     # A stack
 
@@ -192,6 +209,14 @@ class NvidiaJudge:
 
     def _device_findings(self) -> Iterator[Finding]:
         device, platform = self._device, self._host.platform
+        unlisted = [f"sm_{sm}" for sm in device.sms if sm not in device.hardware.gpus]
+        if device.cuda > device.hardware.toolkits.all[-1].cuda:
+            unlisted.append(f"CUDA {device.cuda}")
+        if unlisted:
+            message = f"cwlock's tables lack {' and '.join(unlisted)}, so the driver and toolkit "
+            message += "needed are guesses; kernels are judged as always"
+            hint = "check the spelling; a newer cwlock, or a row in the settings, can tell"
+            yield Finding(Code.UNVERIFIED, "warning", None, message, hint)
         for gpu in device.gpus:
             if gpu.arm_only and platform != LINUX_ARM:
                 products = gpu.products or device.hardware.gpu(gpu.alias or gpu.sm).products

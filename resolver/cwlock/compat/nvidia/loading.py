@@ -35,7 +35,7 @@ def outcome(group: Group, gpu: Gpu, device: Nvidia, toolkit: Dotted | None) -> O
     if not all(image.is_ptx for image in usable):
         return "native"
     too_new = group.ptx_isa and group.ptx_isa > device.driver_level.ptx
-    return "ptx-too-new" if too_new else "jit"
+    return "ptx-too-new" if too_new and device.hardware.toolkits.knows(device.driver) else "jit"
 
 
 def near_misses(group: Group, gpu: Gpu) -> list[Image]:

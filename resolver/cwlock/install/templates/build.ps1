@@ -33,6 +33,12 @@ function Find-Nvcc([string]$major, [string]$hint, [string[]]$sms) {
     return @{ Path = $nvcc; Release = $release }
 }
 
+# For builds that may never call it.
+function Test-Nvcc([string]$major, [string]$hint, [string[]]$sms) {
+    try { return Find-Nvcc $major $hint $sms }
+    catch { return @{ Release = 'none'; Lacking = "$_" } }
+}
+
 function Add-Folders([string]$variable, [string[]]$folders) {
     $all = @($folders) + [Environment]::GetEnvironmentVariable($variable)
     [Environment]::SetEnvironmentVariable($variable, $all.Where({ $_ }) -join [IO.Path]::PathSeparator)
@@ -74,11 +80,12 @@ function Get-JobCount([int]$gb) {
 }
 
 # uv's cache ignores torch, the toolkit and the GPU, so each combination gets a cache of its own.
-function Build-Package($nvcc, $name, $key, $jobs, $gb, $hashes, [string[]]$settings) {
+function Build-Package($nvcc, $name, $key, $jobs, $gb, $hashes, $isolation, [string[]]$settings) {
     $cache = "$builds/$name-$key-$($nvcc.Release)"
     $limit = [Environment]::GetEnvironmentVariable($jobs)
     $settings += "$jobs=$(if ($limit) { $limit } else { Get-JobCount $gb })"
     Say "Building $name (toolkit: $($nvcc.Release)) with $settings"
+    if ($nvcc.Lacking) { Say "If the build of $name looks for CUDA, it will fail:`n$($nvcc.Lacking)" }
     if ($env:CWLOCK_REBUILD -and (Test-Path -LiteralPath $cache)) {
         Remove-Item -LiteralPath $cache -Recurse -Force
     }
@@ -88,9 +95,10 @@ function Build-Package($nvcc, $name, $key, $jobs, $gb, $hashes, [string[]]$setti
         $variable, $value = $setting -split '=', 2
         [Environment]::SetEnvironmentVariable($variable, $value)
     }
-    Invoke-Uv @(
+    $inPlace = @(if ($isolation -ne 'isolated') { "--no-build-isolation-package=$name" })
+    Invoke-Uv (@(
         'pip', 'install', '-r', $effective, '--python', $python, '--group', "build-$name", $hashes,
-        '--no-build-isolation-package', $name, '--cache-dir', $cache
-    )
+        '--cache-dir', $cache
+    ) + $inPlace)
     Restore-Variables $before
 }

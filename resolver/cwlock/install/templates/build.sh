@@ -1,5 +1,6 @@
 case $(uname) in Darwin) caches=$HOME/Library/Caches ;; *) caches=$HOME/.cache ;; esac
 builds=${CWLOCK_CACHE_DIR:-${XDG_CACHE_HOME:-$caches}/cwlock}/builds
+release=none lacking=
 
 # is_built NAME=KEY...: these very builds are installed.
 is_built() {
@@ -24,6 +25,22 @@ check_nvcc() {
         "$nvcc" --list-gpu-code | grep -qx "sm_$sm" ||
             die "$nvcc is CUDA $release, which cannot compile for sm_$sm" "$hint"
     done
+}
+
+# try_nvcc MAJOR HINT SM...: for builds that may never call it.
+try_nvcc() {
+    if lacking=$(check_nvcc "$@" 2>&1); then check_nvcc "$@"; fi
+}
+
+# check_gcc NAME MAJOR
+check_gcc() {
+    cxx=${CXX:-c++}
+    macros=$(echo | $cxx -dM -E -x c++ - 2>/dev/null) ||
+        die "$1 needs a C++ compiler, and $cxx does not run" "install GCC $2 or newer"
+    case $macros in *__clang__*) return ;; esac
+    found=$(printf '%s\n' "$macros" | sed -n 's/^#define __GNUC__ //p')
+    [ "${found:-$2}" -ge "$2" ] || die "$1 needs GCC $2 or newer, and $cxx is GCC $found" \
+        "install one, and name it in CC, CXX and CUDAHOSTCXX"
 }
 
 use_toolkit() {
@@ -65,18 +82,21 @@ count_jobs() {
     echo $((fit < 1 ? 1 : fit < cores ? fit : cores))
 }
 
-# build NAME KEY JOBS_VARIABLE JOB_GB HASH_OPTION VARIABLE=VALUE...
+# build NAME KEY JOBS_VARIABLE JOB_GB HASH_OPTION ISOLATION VARIABLE=VALUE...
 # uv's cache ignores torch, the toolkit and the GPU, so each combination gets a cache of its own.
 build() {
     name=$1 cache=$builds/$1-$2-$release hashes=$5
     limit=$3=$(printenv "$3" || count_jobs "$4")
-    shift 5
+    case $6 in isolated) in_place= ;; *) in_place=--no-build-isolation-package=$name ;; esac
+    shift 6
     say "Building $name (toolkit: $release) with $* $limit"
     if [ -n "${CWLOCK_REBUILD:-}" ]; then rm -rf -- "$cache"; fi
     "$uv" pip uninstall --quiet --python "$python" "$name" || exit 1
     (
         export "$limit" "$@" PATH="$venv/bin:$PATH"
         exec "$uv" pip install -r "$effective" --python "$python" --group "build-$name" "$hashes" \
-            --no-build-isolation-package "$name" --cache-dir "$cache"
-    ) || exit 1
+            $in_place --cache-dir "$cache"
+    ) && return
+    [ -z "$lacking" ] || say "If the build of $name looked for CUDA, this is why it failed:" "$lacking"
+    exit 1
 }

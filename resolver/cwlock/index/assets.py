@@ -1,0 +1,25 @@
+"""Wheels that are attached to a project's releases, and that no page lists."""
+
+from collections.abc import Iterable
+from urllib.parse import quote
+
+from cwlock.dotted import cuda_in
+from cwlock.index.definitions import Index
+from cwlock.target.host import Host
+
+
+def labels(index: Index, flavour: str, series: Iterable[tuple[str, bool]]) -> list[str]:
+    """The version labels to look for. `series` pairs torch's with whether its ABI is C++11's."""
+    cuda = cuda_in(flavour)
+    return [
+        index.label.format(major=cuda.major, series=each, cxx11=str(cxx11).upper())
+        for each, cxx11 in series
+        if cuda
+    ]
+
+
+def address(index: Index, version: str, label: str, host: Host) -> str:
+    python = f"cp{host.python[0]}{host.python[1]}"
+    platform = f"{host.platform.sys_platform}_{host.platform.machine}"
+    path = index.asset.format(version=version, label=label, python=python, platform=platform)
+    return f"{index.url}/{quote(path)}"
