@@ -85,3 +85,26 @@ def test_torch_on_a_mac(real_pypi, macos, version):
 def test_resolvelib_gives_the_same_headline(real_pypi):
     ours = resolve(real_pypi, *HEADLINE, sm="121").versions
     assert resolve(real_pypi, "-U", "--solver", "resolvelib", sm="121").versions == ours
+
+
+@pytest.mark.parametrize(
+    ("asked", "name", "version"),
+    [
+        ("pyliblzfse", "pyliblzfse", "0.4.1"),
+        ("prody==2.2.0", "prody", "2.2.0"),
+        ("tensorrt", "tensorrt-cu13-libs", "11."),
+        ("tensorrt==10.13.3.9", "tensorrt-cu13-libs", "10.13.3.9"),
+        *(
+            pytest.param(*row, marks=pytest.mark.heavy)
+            for row in [
+                ("gfpgan", "basicsr", "1.4.2"),
+                ("flashinfer-python==0.3.0rc1", "flashinfer-python", "0.3.0rc1"),
+                ("torch-scatter", "torch-scatter", "2.1.2"),
+                ("torch-tensorrt", "tensorrt-cu13-libs", "1"),
+            ]
+        ),
+    ],
+)
+def test_sources_and_stubs_are_locked_unaided(real_pypi, asked, name, version):
+    package = resolve(real_pypi, asked, *AS_OF, cuda="13.0", sm="90").packages[name]
+    assert (package["version"].startswith(version), package["action"]) == (True, "build")

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from cwlock.lock import document, write
 from support.answers import MACHINE, publish, resolve
 from support.locks import PYTHON
 from support.wheels import wheel
@@ -59,7 +60,7 @@ OWN_PYTHON = f"py{PYTHON[2:]}"
 
 @pytest.fixture(autouse=True)
 def packages(server):
-    publish(server, *(wheel(name, "1") for name in ("a", "b", "c", "py10", OWN_PYTHON)))
+    publish(server, *(wheel(name, "1") for name in ("a", "b", "c", "unsloth", "py10", OWN_PYTHON)))
 
 
 @pytest.fixture
@@ -147,3 +148,28 @@ def test_the_back_end_has_a_time_limit(cwlock, dynamic):
     env = {"DAWDLE": 600, "CWLOCK_BACKEND_TIMEOUT": 2}
     result = cwlock("resolve", *HERE, "--gpu=h100", env=env)
     assert (result.status, "was stopped after 2 s" in result.text) == (2, True)
+
+
+def test_a_lock_of_the_default_stack_from_cwlock_0_1_still_passes(cwlock):
+    cwlock.write("cwlock.toml", '[stacks.unsloth]\nrequirements = ["unsloth"]')
+    assert resolve(cwlock).status == 0
+    cwlock.write("setup.py", SETUP_PY)
+    assert cwlock("check").status == 1
+    lock = document.read(str(cwlock.folder / "pylock.toml"))
+    cwlock.write("pylock.toml", write.render(lock._replace(written_by="0.1.0"))[1])
+    assert cwlock("check").status == 0
+
+
+def test_a_list_that_the_build_names_is_watched_and_never_audited_as_empty(cwlock, dynamic):
+    cwlock.write("pyproject.toml", DYNAMIC + '[tool.backend]\nlist = "base.lst"')
+    cwlock.write("base.lst", "a")
+    assert resolve(cwlock, *HERE).status == 0
+    cwlock.write("base.lst", "b")
+    assert cwlock("check").status == 1
+    assert "an audit runs none" in cwlock("audit", "pyproject.toml", "--gpu=h100").text
+
+
+def test_a_setup_py_that_requires_nothing_is_an_error(cwlock):
+    cwlock.write("setup.py", "from setuptools import setup\nsetup(name='mine')")
+    result = cwlock("resolve", "--gpu=h100")
+    assert (result.status, "asks for no Python package" in result.text) == (2, True)

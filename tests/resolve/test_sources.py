@@ -149,3 +149,16 @@ def test_a_build_names_the_older_cuda_that_would_spare_it(cwlock, server):
     publish(server, extension("xformers", "0.0.35", "sm_90 sm_120", cuda=12))
     hint = resolve(cwlock, "xformers", cuda="13.0").finding("source-build")["hint"]
     assert hint.startswith("--cuda 12.9 would spare the build")
+
+
+@pytest.mark.parametrize(("sms", "vision"), [("sm_120", "0.16"), ("sm_80", "0.24")])
+def test_basicsr_gets_a_torchvision_that_it_imports_or_a_warning(
+    cwlock, server, framework, sms, vision
+):
+    publish(server, *(sdist("basicsr", v, ["torchvision"], EXTENSION) for v in ("1.4.1", "1.4.2")))
+    publish(
+        server, extension("torchvision", "0.16", sms), extension("torchvision", "0.24", "sm_120")
+    )
+    answer = resolve(cwlock, "basicsr")
+    assert (answer.versions["basicsr"], answer.versions["torchvision"]) == ("1.4.2", vision)
+    assert (("unmet-requirement", "basicsr") in answer.codes()) == (vision == "0.24")

@@ -38,6 +38,9 @@ def read_pins(path: str, root: str = os.curdir, piped: str = "") -> PinFile:
 
 def _from_requirements(found: Gathered, path: str, text: str) -> PinFile:
     formats.read(found, path, text)
+    if any(line.project_folder for line in found.requirements):
+        message = "only its build can tell its dependencies, and an audit runs none"
+        raise error_at(label(path), message, f"lock it with `cwlock resolve -r {path}`")
     if optional := sorted(found.extras | found.groups):
         found.notice(label(path), f"extras and groups are left out: {', '.join(optional)}")
     overridden = {line.name for line in found.overrides if not requirement.split(line.text).marker}

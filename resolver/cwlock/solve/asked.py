@@ -61,6 +61,9 @@ class Asked:
         projects = [x for line in inputs.requirements for x in self._of_project(line, options)]
         self.from_projects = [line.text for line in projects]
         stated = [line for line in inputs.requirements if not line.project_folder]
+        if inputs.requirements and not (stated or projects):
+            hint = "choose an extra with --extra or --all-extras, or name a list with -r"
+            raise error_at(inputs.requirements[0].origin, "it asks for no Python package", hint)
         self.requirements = self._read(stated + projects)
         self.bindings = {
             k: v for k, v in self.bindings.items() if v not in request.plan.switched_off

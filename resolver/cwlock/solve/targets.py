@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from packaging.version import Version
 
 from cwlock.compat import torch
-from cwlock.findings import Code, Finding, UpgradeDriver
+from cwlock.findings import Code, Finding, UpgradeDriver, fails
 from cwlock.solve.causes import Rejection
 from cwlock.solve.dead_end import NARROW, dead_end
 from cwlock.solve.examiner import ScanBudget
@@ -17,6 +17,8 @@ from cwlock.solve.search import GaveUp, Impossible
 from cwlock.solve.window import Solution
 from cwlock.target.model import Nvidia
 from cwlock.target.spec import TargetSpec
+
+_SOUND = (True, True)
 
 
 class Job(NamedTuple):
@@ -73,21 +75,21 @@ def _best_flavour(job: Job) -> _Solved | Outcome:
         except (Impossible, GaveUp) as failure:
             failures[resolver] = failure
     best: tuple[tuple[Any, ...], _Solved] | None = None
-    mixed: set[int] = set()
+    flawed: set[int] = set()
     for hope, resolver in sorted(hopes, key=lambda row: row[0], reverse=True):
-        if best and best[0] >= (True, hope):
+        if best and best[0] >= (_SOUND, hope):
             break
-        if _major(resolver) in mixed:
+        if _major(resolver) in flawed:
             continue
         try:
             solved = _solved(job, resolver)
         except (Impossible, GaveUp) as failure:
             failures[resolver] = failure
             continue
-        # Packages of two CUDA majors would be no better off with another minor.
-        is_whole = len(hopes) == 1 or job.request.nearest or not _is_mixed(solved)
-        mixed.update([] if is_whole else [_major(resolver)])
-        merit = (is_whole, _merit(solved.resolver, solved.solution))
+        health = _SOUND if len(hopes) == 1 or job.request.nearest else _health(solved)
+        # Another minor seldom mends a flaw, and each would cost its own scans.
+        flawed.update([] if health == _SOUND else [_major(resolver)])
+        merit = (health, _merit(solved.resolver, solved.solution))
         if not best or merit > best[0]:
             best = (merit, solved)
     if best:
@@ -112,8 +114,11 @@ def _major(resolver: Resolver) -> int:
     return device.cuda.major if isinstance(device, Nvidia) else 0
 
 
-def _is_mixed(solved: _Solved) -> bool:
-    return any(f.code == Code.CUDA_MISMATCH and f.severity != "note" for f in solved.findings())
+def _health(solved: _Solved) -> tuple[bool, bool]:
+    """Whether it has no error, and whether every package has its own CUDA major to run on."""
+    findings = solved.findings()
+    is_mixed = any(f.code == Code.CUDA_MISMATCH and f.severity != "note" for f in findings)
+    return not fails(findings), not is_mixed
 
 
 def _solved(job: Job, resolver: Resolver) -> _Solved:

@@ -10,6 +10,9 @@ from cwlock.inputs.digest import canonical_texts
 from cwlock.inputs.model import BUILD_FILES
 from cwlock.sources.declared import MAX_FILE, Reader, SourceInfo, decoded, describe
 
+# Of the files that a build names, these change often and list no requirements.
+_NO_LIST = re.compile(r"(?i)readme|licen[cs]e|version|\.(md|rst|py|pyx|c|cc|cpp|cuh?|h|hpp|so|a)$")
+
 
 def read_tree(folder: str) -> SourceInfo:
     return _declared(folder)._replace(has_cuda=_holds_cuda(folder))
@@ -28,6 +31,8 @@ def fingerprint(folder: str) -> str:
         read = _reader(folder)
         texts = [read(path) or "" for path in BUILD_FILES]
         paths = set(re.findall(r"[\w./-]+\.(?:txt|in)\b", " ".join(texts)))
+        quoted = re.findall(r"""["']([\w./-]{1,200})["']""", " ".join(texts))
+        paths.update(path for path in quoted if not _NO_LIST.search(path))
         paths.update(glob.glob("requirements*.*", root_dir=folder))
         paths.update(glob.glob("requirements/*.*", root_dir=folder))
         texts += [read(path) or "" for path in sorted(paths)]
