@@ -94,7 +94,7 @@ def test_a_build_without_a_recipe_fails_only_for_another_gpus_kernels(cwlock, re
     assert (wrong.status, wrong.json["findings"][0]["code"]) == (1, "no-kernel-image")
     empty = cwlock("sync", "--json", "--rebuild", env={"FORCED_ARCH": "none"})
     assert (empty.status, empty.json["builds"][0]["verdict"]) == (0, "none")
-    assert "compiled none of them" in empty.json["findings"][0]["message"]
+    assert "made no GPU code" in empty.json["findings"][0]["message"]
 
 
 @pytest.mark.parametrize("forced", ["none", None])

@@ -46,6 +46,7 @@ def test_a_stack_of_one_cuda_beats_a_newer_one_of_two(cwlock, server):
 
 @pytest.fixture
 def old_torch(server):
+    publish(server, wheel("setuptools", "80.0"))
     publish(server, torch("2.0.1", "11.7", "sm_70 sm_75 sm_80", ["triton==2.0.0"]))
     publish(server, wheel("triton", "2.0.0", files={"triton/_C.so": library(needs=(), abi="")}))
 
@@ -109,3 +110,7 @@ def test_held_back_passes_over_a_release_for_another_python(cwlock, server):
     publish(server, wheel("trl", "1"), wheel("dep", "1"), wheel("dep", "2"))
     message = resolve(cwlock, "trl", "dep==1").finding("held-back", "trl")["message"]
     assert message.startswith("trl 1, not 2: it needs dep>1")
+
+
+def test_an_old_triton_gets_the_setuptools_that_it_does_not_declare(cwlock, old_torch):
+    assert "setuptools" in resolve(cwlock, "triton", cuda="12.4", sm="80").versions

@@ -191,7 +191,7 @@ class Judge:
                 yield Finding(rule.code, rule.severity, member.name, message, hint)
         elif rule.compiles_with:
             yield from self.device.compiler_findings(rule, member, stack)
-        elif not (rule.without and any(map(rule.without.fullmatch, stack))):
+        elif not rule.adds and not (rule.without and any(map(rule.without.fullmatch, stack))):
             yield Finding(rule.code, rule.severity, member.name, rule.reason, rule.hint)
 
 

@@ -51,7 +51,7 @@ def check(entry: Entry, venv: str, judge: Judge) -> Built:
         hint = f"its build may have ignored {', '.join(entry.build.env)}; {_RETRY}"
         findings.append(Finding(Code.NO_KERNEL_IMAGE, "error", name, message, hint))
     if (entry.verdict, judgement.verdict) == ("unknown", "none"):
-        message = f"{name} has CUDA sources, and its build compiled none of them"
-        hint = "many build them only on request or at run time; else install nvcc, and --rebuild"
+        message = f"the build of {name} made no GPU code"
+        hint = "many make it only on request or at run time; else install nvcc, and --rebuild"
         findings.append(Finding(Code.SOURCE_BUILD, "note", name, message, hint))
     return Built(name, package.version, judgement.verdict, images, tuple(findings))

@@ -33,6 +33,7 @@ class Rule(NamedTuple):
     forbid: bool
     constrains: Requirement | None
     overrides: Requirement | None
+    adds: Requirement | None
     same_version: str
     same_cuda: bool
     except_label: re.Pattern[str] | None
@@ -46,7 +47,7 @@ class Rule(NamedTuple):
 
     @property
     def steers(self) -> bool:
-        return bool(self.forbid or self.constrains or self.overrides or self.same_cuda)
+        return bool(self.forbid or self.constrains or self.overrides or self.adds or self.same_cuda)
 
     def covers(self, version: Version) -> bool:
         exempt = self.except_label and self.except_label.fullmatch(version.local or "")
@@ -92,6 +93,7 @@ def read_rules(row: Table, hardware: Hardware) -> Iterator[Rule]:
         forbid=row.flag("forbid"),
         constrains=None if is_table else row.parsed("constrains", parse),
         overrides=row.parsed("overrides", parse),
+        adds=row.parsed("adds", parse),
         same_version=row.text("same-version")
         and row.converted("same-version", parse, row.text("same-version")).name,
         same_cuda=row.flag("same-cuda"),

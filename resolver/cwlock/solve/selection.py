@@ -127,6 +127,9 @@ class Selector:
                 requires=tuple(declared["requires-dist"]),
                 requires_python=declared.get("requires-python", choice.requires_python),
             )
+        rules = self._judge.rules.applying_to(candidate.name, candidate.version)
+        if added := tuple(str(rule.adds) for rule in rules if rule.adds):
+            choice = choice._replace(requires=choice.requires + added)
         check_python(choice.requires_python, self._host)
         try:
             needs = self._environment.applying(choice.requires + choice.build_requires)
@@ -224,7 +227,9 @@ class Selector:
             info = self._asked.locator.sdist(name, file)
         tools = info.build_requires
         if not recipe and (info.has_cuda or info.is_extension):
-            recipe = self._recipes.general(is_extension=info.is_extension, has_cuda=info.has_cuda)
+            # A stranger's extension may use the toolkit though it has no kernels of its own.
+            has_cuda = info.has_cuda or not (direct or name in self._asked.build)
+            recipe = self._recipes.general(is_extension=info.is_extension, has_cuda=has_cuda)
             if name in self._asked.build:
                 recipe = self._usable(recipe, name)
             else:
