@@ -37,6 +37,7 @@ class Code(StrEnum):
     GLIBC_TOO_OLD = "glibc-too-old"
     PLATFORM_MISMATCH = "platform-mismatch"
     HELD_BACK = "held-back"
+    PIN_MOVED = "pin-moved"
     MISSING_EXTRA = "missing-extra"
     RULE_APPLIED = "rule-applied"
     NIGHTLY = "nightly"
@@ -65,6 +66,16 @@ class SetVariable(NamedTuple):
 
     def __str__(self) -> str:
         return f"set {self.variable} to the {self.program} of CUDA {self.release}"
+
+
+class SearchPath(NamedTuple):
+    """The remedy of having the loader search these folders of site-packages."""
+
+    variable: str
+    folders: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"put {', '.join(self.folders)} (in site-packages) on {self.variable}"
 
 
 class UpgradeDriver(NamedTuple):
@@ -135,7 +146,9 @@ class Accepted(NamedTuple):
 
 
 # Plain text is advice for a person. No decision rests on it.
-Remedy = SetVariable | UpgradeDriver | OtherCuda | ChangePins | LeaveOut | Accepted | str
+Remedy = (
+    SetVariable | SearchPath | UpgradeDriver | OtherCuda | ChangePins | LeaveOut | Accepted | str
+)
 
 
 class Finding(NamedTuple):

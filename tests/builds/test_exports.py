@@ -107,7 +107,7 @@ def test_uv_locks_and_builds_the_same_from_the_fragment(cwlock, lock, source):
     entries = [entry._replace(source=source) if entry.build else entry for entry in lock.entries]
     lock = lock._replace(entries=entries)
     head = PROJECT.partition("[tool.uv]")[0]
-    cwlock.write("pyproject.toml", head + export_uv.fragment(lock, str(cwlock.folder)).text)
+    cwlock.write("pyproject.toml", head + export_uv.fragment([lock], str(cwlock.folder)).text)
     assert uv_lock(cwlock) == PINS
     assert builds(cwlock) == []
     done = run(cwlock, "uv", "sync", "--locked", env={"FORCED_ARCH": "none"})
@@ -128,21 +128,21 @@ def test_uv_locks_and_builds_the_same_from_the_fragment(cwlock, lock, source):
 )
 def test_a_merge_keeps_comments_and_can_be_repeated(cwlock, lock, present):
     path = str(cwlock.folder / "pyproject.toml")
-    text = export_uv.merged(lock, path, present).text
+    text = export_uv.merged([lock], path, present).text
     for line in present.splitlines():
         assert "#" not in line or line in text
     cwlock.write("pyproject.toml", text)
     assert uv_lock(cwlock) == PINS
-    assert export_uv.merged(lock, path, text).text == text
+    assert export_uv.merged([lock], path, text).text == text
 
 
 def test_what_a_merge_added_can_be_told_from_the_owners_settings(cwlock, lock):
-    text = export_uv.merged(lock, "pyproject.toml", PROJECT).text
+    text = export_uv.merged([lock], "pyproject.toml", PROJECT).text
     left = tomllib.loads(without_exported(text))["tool"]["uv"]
     assert {k: v for k, v in left.items() if v} == tomllib.loads(PROJECT)["tool"]["uv"]
 
     smaller = lock._replace(entries=lock.entries[:1])
-    later = export_uv.merged(smaller, "pyproject.toml", text).text
+    later = export_uv.merged([smaller], "pyproject.toml", text).text
     settings = tomllib.loads(later)["tool"]["uv"]
     assert settings["constraint-dependencies"] == ["other<9", "app==1.0"]
     assert "torch" not in later
@@ -150,7 +150,7 @@ def test_what_a_merge_added_can_be_told_from_the_owners_settings(cwlock, lock):
 
 def test_a_broken_pyproject_is_named(lock):
     with pytest.raises(InputError, match=r"cannot merge into pyproject\.toml"):
-        export_uv.merged(lock, "pyproject.toml", "[project")
+        export_uv.merged([lock], "pyproject.toml", "[project")
 
 
 def test_the_dockerfile_builds_with_the_toolkit_of_torchs_release(cwlock, server):

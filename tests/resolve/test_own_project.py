@@ -125,9 +125,15 @@ def test_the_back_end_runs_unasked_for_the_users_own_project(cwlock, dynamic):
 @pytest.mark.skipif(not shutil.which("python3.10"), reason="there is no Python 3.10")
 def test_the_back_end_answers_for_the_targets_python(cwlock, dynamic):
     result = cwlock("resolve", *MACHINE, "--python=3.10", "--gpu=h100")
-    if "No interpreter found" in result.text:
+    if "uv has no Python 3.10" in result.text:
         pytest.skip("python3.10 is a shim that does not run")
     assert set(cwlock.pins()) == {"a", "py10"}
+
+
+def test_without_the_targets_python_cwlocks_own_stands_in_with_a_warning(cwlock, dynamic):
+    result = cwlock("resolve", *MACHINE, "--python=3.29", "--gpu=h100", "--quiet")
+    assert "warning: uv has no Python 3.29" in result.text
+    assert set(cwlock.pins()) == {"a", OWN_PYTHON}
 
 
 def test_the_back_end_has_the_runs_index_login_and_date(cwlock, dynamic, other_server):

@@ -26,6 +26,7 @@ from cwlock.knowledge.base import Knowledge
 from cwlock.lock import document
 from cwlock.lock.model import Lock
 from cwlock.solve.request import Request
+from cwlock.table import suggestion
 from cwlock.target.markers import normalise
 from cwlock.target.model import Target
 from cwlock.target.spec import TargetSpec
@@ -40,22 +41,25 @@ def audit(
     *,
     env: StrPath | None = None,
     against: StrPath | None = None,
+    target: str = "",
     piped: str = "",
     session: Session | None = None,
     **options: Unpack[Options],
 ) -> AuditResult:
     """Judges files of pins, or the environment `env`. `piped` is the text of the file `-`.
 
-    With `against`, the result also lists how they differ from that file.
+    With `against`, the result also lists how they differ from that file. `target` names one of the
+    settings.
     """
     session = session or Session()
     settings, paths, other_path = session.settings(), list(listed(files)), str(against or "")
+    if target and target not in settings.targets:
+        raise InputError(
+            f"the settings have no target {target!r}", suggestion(target, settings.targets)
+        )
     if env and paths:
         raise InputError("give FILE or --env, not both", "--against FILE compares the two")
-    if not (env or paths):
-        paths = [name for name in _DEFAULT_FILES if os.path.exists(session.path(name))][:1]
-    if not (env or paths):
-        raise InputError("there is nothing to audit", "name a file of pins, or --env DIR")
+    paths = paths if env else _or_default(paths, session)
     typed, invocation = parsed(options, session, settings)
     installation = installed.find(session.path(env)) if env else None
     pin_files = [read_pins(path, session.folder, piped) for path in paths]
@@ -71,7 +75,9 @@ def audit(
     if told := place.reported(typed, pin_files):
         typed = place.with_report(typed, told, settings)
         session.notice(f"from the input: {', '.join(map(' '.join, told.items()))}")
-    named = place.layered(typed, settings, locks[:1], python, is_this_machine=bool(env))
+    named = place.layered(
+        typed, settings.target(target), locks[:1], python, is_this_machine=bool(env)
+    )
     spec = named._replace(python=named.python or _USUAL_PYTHON)
     try:
         spec = spec.detected(settings.hardware)
@@ -90,7 +96,7 @@ def audit(
             setting = Setting(set(session.environ), is_whole=True)
         else:
             subjects, findings = _pinned(pin_files, spec, request, any_python=not named.python)
-            setting = Setting({each.variable for lock in locks for each in lock.environment})
+            setting = Setting({s.variable for lock in locks for s in lock.environment})
         overridden = {normalise(split(text).name) for lock in locks for text in lock.overrides}
         setting = setting._replace(overridden=overridden | {line.name for line in inputs.overrides})
         if not subjects:
@@ -105,6 +111,26 @@ def audit(
         )
     packages = _packages(found, request.knowledge)
     return AuditResult(found.target, packages, in_order(findings), _examined(found))
+
+
+def _or_default(paths: list[str], session: Session) -> list[str]:
+    present = (name for name in _DEFAULT_FILES if os.path.exists(session.path(name)))
+    if not (paths := paths or list(present)[:1]):
+        raise InputError("there is nothing to audit", "name a file of pins, or --env DIR")
+    return paths
+
+
+def each(session: Session, paths: list[str], is_gpu_named: bool) -> list[tuple[str, str]]:
+    """Every file with every target of the settings, unless the flags or the file name one."""
+    settings = session.settings()
+    return [
+        (path, target)
+        for path in _or_default(paths, session)
+        for target in (
+            [] if is_gpu_named or _own_lock(session.path(path), settings) else settings.targets
+        )
+        or [""]
+    ]
 
 
 def _own_lock(path: str, settings: Settings) -> Lock | None:
@@ -155,7 +181,7 @@ def _pinned(
             s._replace(bounds=str(Parts("", p.extras, p.specifier)))
             for s, p in zip(reader.read(added), added, strict=True)
         ]
-        filled = [each if each.version else _unmet(each, target) for each in filled]
+        filled = [s if s.version else _unmet(s, target) for s in filled]
         subjects = list({subject.name: subject for subject in (*subjects, *filled)}.values())
     messages = (f"the {name} index could not be reached" for name in reader.lookup.skipped)
     return subjects, [Finding(Code.INDEX_SKIPPED, "warning", None, text) for text in messages]

@@ -84,6 +84,7 @@ def completed(
         requirements=tuple(digest.canonical_lines(inputs)),
         invocation=digest.invocation_from_json(digest.invocation_to_json(unordered)),
         watched=watched,
+        parts=digest.parts(inputs),
     )
 
 
@@ -101,6 +102,8 @@ def staleness(lock: Lock, settings: Settings) -> str:
     if digest.digest(inputs, meaning) != record.digest:
         changes += _input_changes(lock, inputs, meaning)
         changes = changes or ["its constraints, indexes, target or settings changed"]
+    if not (changes or lock.is_of_first_release) and digest.parts(inputs) != record.parts:
+        changes = ["its extras or groups changed"]
     more = f", and {len(changes) - 4} more changes" if len(changes) > 4 else ""
     return ", ".join(changes[:4]) + more
 
@@ -112,7 +115,7 @@ def inputs_of(lock: Lock, invocation: Invocation, settings: Settings) -> Inputs:
     settings = settings.for_target(lock.record.name)
     saved = settings.options
     is_default = not any(o.requirements or o.files or o.stack for o in (invocation, saved))
-    if lock.written_by.startswith("0.1.") and is_default and DEFAULT_STACK in lock.requested:
+    if lock.is_of_first_release and is_default and DEFAULT_STACK in lock.requested:
         lists = ("requirements.in", "requirements.txt")
         if not any(os.path.exists(os.path.join(lock.root, name)) for name in lists):
             before = collect(invocation._replace(stack=DEFAULT_STACK), settings, lock.root)

@@ -9,14 +9,15 @@ import sys
 import tempfile
 from typing import IO, NamedTuple
 
-from cwlock.api.locks import logins_of
+from cwlock.api.locks import inputs_of
+from cwlock.api.machine import Machine
 from cwlock.api.session import Session
 from cwlock.compat.judge import Judge
 from cwlock.errors import InputError
-from cwlock.findings import Code, Finding, in_order
+from cwlock.findings import Code, Finding, fails, in_order
 from cwlock.inputs.text import read_text
-from cwlock.install import built, script
-from cwlock.install.logins import variables_for
+from cwlock.install import built, project, script, stamp
+from cwlock.install.logins import Login, logins_for, variables_for
 from cwlock.install.steps import steps_for
 from cwlock.knowledge.base import Knowledge
 from cwlock.lock.model import Lock
@@ -28,7 +29,7 @@ NOT_READY = 2
 
 class Synced(NamedTuple):
     """The result of an install. `status` and `output` are the script's, which has said the
-    `differences` itself.
+    `differences` itself. `mismatches` are between the lock's GPU and this machine's.
     """
 
     status: int
@@ -36,10 +37,22 @@ class Synced(NamedTuple):
     builds: tuple[built.Built, ...] = ()
     findings: tuple[Finding, ...] = ()
     differences: tuple[Finding, ...] = ()
+    mismatches: tuple[Finding, ...] = ()
 
 
-def commands(session: Session, lock: Lock, shell: str, venv: str | None) -> str:
-    return script.render(lock, shell, venv, logins_of(session, lock))
+def commands(session: Session, lock: Lock, shell: str, venv: str | None, with_project: bool) -> str:
+    return script.render(lock, shell, venv, *_surroundings(session, lock, with_project))
+
+
+def _surroundings(
+    session: Session, lock: Lock, with_project: bool
+) -> tuple[list[Login], list[str]]:
+    """The logins that the install needs, and the folders of the projects themselves."""
+    inputs = inputs_of(session, lock)
+    folders, notes = project.of(lock, inputs) if inputs and with_project else project.Projects()
+    for note in notes:
+        session.notice(note)
+    return logins_for(lock, inputs, session.environ), list(folders)
 
 
 def sync(
@@ -48,23 +61,30 @@ def sync(
     venv: str,
     *,
     exact: bool = False,
+    keep: bool = False,
     rebuild: bool = False,
+    with_project: bool = True,
     verbose: bool = False,
     log: IO[str] | None = None,
 ) -> Synced:
-    """The script's output goes to `log`; without one, into the result."""
-    platform, logins = lock.target.host.platform, logins_of(session, lock)
+    """The script's output goes to `log`; without one, into the result.
+
+    With `keep`, only what an earlier lock installed and this one lacks is removed.
+    """
+    platform = lock.target.host.platform
     if platform.sys_platform != sys.platform:
         raise InputError(
             f"{lock.path} is for {platform.name}, and this machine is not",
             "print its script with `cwlock commands`, and run that there",
         )
+    logins, projects = _surroundings(session, lock, with_project)
     # uv logs a build backend's output at this level.
     env = ({"RUST_LOG": "uv_build_frontend=debug"} if verbose else {}) | session.environ
     env |= {**variables_for(logins, env), "UV": find_uv(env), "VIRTUAL_ENV": venv}
-    env |= {name: "1" for name, on in (("CWLOCK_EXACT", exact), ("CWLOCK_REBUILD", rebuild)) if on}
+    switches = {"CWLOCK_EXACT": exact, "CWLOCK_KEEP": keep, "CWLOCK_REBUILD": rebuild}
+    env |= {name: "1" for name, is_on in switches.items() if is_on}
     shell = script.default_shell(lock)
-    status, output = _run(shell, script.render(lock, shell, None, logins), env, log)
+    status, output = _run(shell, script.render(lock, shell, None, logins, projects), env, log)
     if status:
         names = [name for login in logins for name in login.needs or login.variables]
         message = f"uv could not install {lock.path}; its reason is above"
@@ -74,7 +94,10 @@ def sync(
         )
     builds = _checked_builds(session, lock, venv)
     findings = in_order(finding for build in builds for finding in build.findings)
-    return Synced(0, output, builds, findings, _differences(venv))
+    if not fails(findings):
+        stamp.write(venv, lock, projects, with_project)
+    mismatches = tuple(Machine.detected().differences(lock))
+    return Synced(0, output, builds, findings, _differences(venv), mismatches)
 
 
 def _run(shell: str, text: str, env: dict[str, str], log: IO[str] | None) -> tuple[int, str]:

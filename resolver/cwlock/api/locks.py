@@ -1,45 +1,105 @@
-"""Which lock a command means, and what stands around it."""
+"""Which lock a command means, which of its parts, and what stands around it."""
 
 import contextlib
 import os
+from collections.abc import Sequence
+from typing import NamedTuple
 
+from cwlock.api import freshness
 from cwlock.api.check import stale
 from cwlock.api.session import Session
 from cwlock.errors import InputError
 from cwlock.findings import Code, Finding
-from cwlock.inputs.collect import collect
-from cwlock.install.logins import Login, logins_for
+from cwlock.inputs.model import Inputs, Part
+from cwlock.inputs.requirement import normalise
 from cwlock.lock import document
 from cwlock.lock.model import Lock
+from cwlock.target.hardware import SHIPPED
 
 
-def lock_at(session: Session, path: str | None, target_name: str | None) -> Lock:
-    """The named file or target's lock; else pylock.toml, or the only lock in the folder."""
+class Wanted(NamedTuple):
+    """The extras and groups to add to a lock's default ones, and those to leave out."""
+
+    added: Sequence[Part] = ()
+    dropped: Sequence[Part] = ()
+    no_default_groups: bool = False
+    no_dev: bool = False
+
+    def of(self, lock: Lock) -> Lock:
+        added, dropped = (
+            {part._replace(name=normalise(part.name)) for part in parts} for parts in self[:2]
+        )
+        if any(self) and lock.is_of_first_release:
+            message = f"{lock.path} does not tell its extras and groups apart"
+            raise InputError(message, "run `cwlock resolve`, which keeps its pins")
+        for part in sorted((added | dropped) - set(lock.parts)):
+            held = ", ".join(map(str, lock.parts)) or "none"
+            hint = f"list it under `{part.kind}s` in the settings, and run `cwlock resolve`"
+            raise InputError(f"{lock.path} has no {part} (it has: {held})", hint)
+        default = {part for part, taken in lock.parts.items() if taken}
+        default -= {part for part in default if self.no_default_groups and part.kind == "group"}
+        dropped |= {Part("group", "dev")} if self.no_dev else set()
+        return lock.narrowed((default | added) - dropped)
+
+
+def lock_at(
+    session: Session, path: str | None, target_name: str | None, *, by_machine: bool = False
+) -> Lock:
+    """The named file or target's lock; else pylock.toml, or the only lock in the folder.
+
+    With `by_machine`, of several locks the one that fits this machine.
+    """
+    target_name = target_name or session.environ.get("CWLOCK_TARGET")
+    if not target_name:
+        plain = os.path.join(session.path(path or ""), document.path_for(""))
+        with contextlib.suppress(document.ForeignError):
+            if os.path.isfile(plain):
+                return read_lock(session, plain)
+    if len(locks := locks_at(session, path, target_name)) == 1:
+        return locks[0]
+    cause = "there are several locks here"
+    if by_machine:
+        from cwlock.api.machine import Machine
+
+        machine = Machine.detected()
+        fitting = machine.fitting(locks)
+        if len(fitting) == 1:
+            session.notice(f"using {fitting[0].path}, since this machine has {machine}")
+            return fitting[0]
+        cause = "several locks fit" if fitting else "no lock fits"
+        cause, locks = f"{cause} this machine, which has {machine}", fitting or locks
+    rows = "".join(f"\n{lock.path}: {lock.target}" for lock in locks)
+    raise InputError(f"{cause}:{rows}", "name one, or its target with --target or CWLOCK_TARGET")
+
+
+def locks_at(session: Session, path: str | None, target_name: str | None) -> list[Lock]:
+    """The named file or target's lock; else all of cwlock's in the folder, and at least one."""
     path = session.path(path or "")
-    if not path or os.path.isdir(path):
-        path = os.path.join(path, _name_in(path or os.curdir, target_name))
+    if path and not os.path.isdir(path):
+        return [read_lock(session, path)]
+    try:
+        present = document.locks_in(path or os.curdir)
+    except OSError as error:
+        raise InputError(f"cannot list {path}: {error.strerror}") from error
+    name = document.path_for(target_name or "")
+    if target_name and present and name not in present:
+        hint = f"make it with `cwlock resolve --target {target_name}`"
+        raise InputError(f"there is no {name}, only {', '.join(present)}", hint)
+    paths = [os.path.join(path, each) for each in (not target_name and present) or [name]]
+    locks = []
+    for each in paths:
+        with contextlib.suppress(document.ForeignError):
+            locks.append(read_lock(session, each))
+    return locks or [read_lock(session, paths[0])]
+
+
+def read_lock(session: Session, path: str) -> Lock:
     lock = document.read(path)
     # Its GPU may be one that the project's settings add. `doubts` speaks if they are damaged.
     with contextlib.suppress(InputError):
-        return document.read(path, session.settings(lock.root).hardware)
+        if (hardware := session.settings(lock.root).hardware) is not SHIPPED:
+            return document.read(path, hardware)
     return lock
-
-
-def _name_in(folder: str, target_name: str | None) -> str:
-    try:
-        present = document.locks_in(folder)
-    except OSError as error:
-        raise InputError(f"cannot list {folder}: {error.strerror}") from error
-    name = document.path_for(target_name or "")
-    if name in present or not present:
-        return name
-    if target_name:
-        hint = f"make it with `cwlock resolve --target {target_name}`"
-        raise InputError(f"there is no {name}, only {', '.join(present)}", hint)
-    if len(present) > 1:
-        hint = "name one, or its target with --target"
-        raise InputError(f"there are several locks here: {', '.join(present)}", hint)
-    return present[0]
 
 
 def doubts(session: Session, lock: Lock) -> list[Finding]:
@@ -52,10 +112,8 @@ def doubts(session: Session, lock: Lock) -> list[Finding]:
     return [finding._replace(severity="warning") for finding in found]
 
 
-def logins_of(session: Session, lock: Lock) -> list[Login]:
+def inputs_of(session: Session, lock: Lock) -> Inputs | None:
     """A lock may have been copied without its inputs."""
-    inputs = None
     with contextlib.suppress(InputError):
-        settings = session.settings(lock.root).for_target(lock.record.name)
-        inputs = collect(lock.record.invocation, settings, lock.root)
-    return logins_for(lock, inputs, session.environ)
+        return freshness.inputs_of(lock, lock.record.invocation, session.settings(lock.root))
+    return None

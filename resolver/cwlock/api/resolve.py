@@ -3,11 +3,10 @@
 from typing import Unpack
 
 from cwlock.api.options import Names, Paths, ResolveOptions, listed, parsed
-from cwlock.api.results import LockResult, Package, Resolution, State
+from cwlock.api.results import LockResult, Package, Resolution
 from cwlock.api.session import Session, StrPath
 from cwlock.api.tasks import Planner, Task
 from cwlock.knowledge.base import Knowledge
-from cwlock.lock import changes
 from cwlock.lock.model import Entry, Lock
 
 # Of a longer list of requirements, only those with GPU code are notable.
@@ -43,16 +42,21 @@ def resolve(
     moving = [name for names in listed(upgrade_packages) for name in names.split(",")]
     if not (upgrade or moving) and all(task.is_current(session.scan) for task in tasks):
         knowledge = Knowledge(settings.table, settings.hardware)
-        return Resolution(tuple(_result(t, t.old, "current", knowledge) for t in tasks if t.old))
+        return Resolution(tuple(_result(t, t.old, knowledge) for t in tasks if t.old))
     from cwlock.api.locking import relock
 
     knowledge, locks = relock(session, settings, tasks, upgrade, moving)
     return Resolution(
-        tuple(_result(t, *pair, knowledge) for t, pair in zip(tasks, locks, strict=True))
+        tuple(
+            _result(task, lock, knowledge)._replace(
+                state=state, findings=findings, changes=tuple(map(str, changes))
+            )
+            for task, (lock, state, findings, changes) in zip(tasks, locks, strict=True)
+        )
     )
 
 
-def _result(task: Task, lock: Lock, state: State, knowledge: Knowledge) -> LockResult:
+def _result(task: Task, lock: Lock, knowledge: Knowledge) -> LockResult:
     asked = lock.requested if len(lock.requested) <= _FEW_REQUIREMENTS else set()
 
     def package(entry: Entry) -> Package:
@@ -71,14 +75,5 @@ def _result(task: Task, lock: Lock, state: State, knowledge: Knowledge) -> LockR
             notable=name in asked or (for_gpu and not knowledge.toolkit.is_nvidias(name)),
         )
 
-    changed = changes.between(task.old, lock) if task.old and state != "unsolved" else []
-    packages = tuple(map(package, lock.entries))
-    return LockResult(
-        task.path,
-        lock.target,
-        state,
-        packages,
-        lock.findings,
-        tuple(changed),
-        task.inputs.described,
-    )
+    packages, inputs = tuple(map(package, lock.entries)), task.inputs.described
+    return LockResult(task.path, lock.target, "current", packages, lock.findings, (), inputs)

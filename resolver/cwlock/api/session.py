@@ -81,6 +81,8 @@ class Session:
             reader = Reader(client, catalogue, knowledge, plan.pypi, scans=self.scan)
             with self.progress(client.activity):
                 yield Request(root, inputs, knowledge, plan, reader)
+        for message, hint in sorted(client.warnings.items()):
+            self.notice(message, hint, is_warning=True)
         if failure := client.cache.write_failure:
             message = f"the cache at {client.cache.folder} cannot be written: {failure}"
             self.notice(message, "free some space, or set CWLOCK_CACHE_DIR", is_warning=True)

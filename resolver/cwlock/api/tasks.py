@@ -7,8 +7,9 @@ from typing import NamedTuple
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from cwlock import __version__
-from cwlock.api import freshness
+from cwlock.api import freshness, start
 from cwlock.api.session import Session
+from cwlock.api.start import Start
 from cwlock.dotted import Dotted
 from cwlock.errors import InputError
 from cwlock.index.definitions import enabled_names
@@ -25,10 +26,14 @@ class Task(NamedTuple):
     """One lock to write. `spec` is its target before the old lock and this machine fill it in."""
 
     path: str
-    old: Lock | None
+    start: Start
     inputs: Inputs
     spec: TargetSpec
     record: Record
+
+    @property
+    def old(self) -> Lock | None:
+        return self.start.old
 
     def is_current(self, scan: bool) -> bool:
         """A local file can change under its name, and a skipped index may be back."""
@@ -99,7 +104,8 @@ class Planner(NamedTuple):
 
     def _task(self, name: str) -> Task:
         root, path = self.session.folder, self.session.path(self.output or document.path_for(name))
-        old = self._existing(path)
+        begun = self._start(path)
+        old = begun.old
         before = old.record if old and not self.reset else Record()
         name = self._configured_name(name, before, old)
         settings, configured = self.settings.for_target(name), self.settings.target(name)
@@ -107,6 +113,10 @@ class Planner(NamedTuple):
         spec = typed.over(configured)
         invocation = freshness.continued(before.invocation, self.invocation)
         inputs = collect(invocation, settings, root)
+        bounds = (os.path.abspath(self.session.path(c)) for c in inputs.options.constraint_files)
+        if os.path.abspath(path) in bounds:
+            hint = "leave it out, since a lock keeps its pins; or write another with -o"
+            raise InputError(f"{path} cannot be its own constraint", hint)
         record = Record(
             invocation=invocation,
             typed=typed,
@@ -118,7 +128,7 @@ class Planner(NamedTuple):
             indexes=tuple(enabled_names(inputs, self.session.environ)[0]),
         )
         return Task(
-            path, old, inputs, spec, freshness.completed(record, inputs, spec, settings, root)
+            path, begun, inputs, spec, freshness.completed(record, inputs, spec, settings, root)
         )
 
     def _configured_name(self, name: str, before: Record, old: Lock | None) -> str:
@@ -149,20 +159,13 @@ class Planner(NamedTuple):
             typed = typed._replace(arm=None)
         return TargetSpec.parse(typed.to_options())
 
-    def _existing(self, path: str) -> Lock | None:
+    def _start(self, path: str) -> Start:
         if not document.is_lock_name(os.path.basename(path)):
             raise InputError(
                 f"uv and pip would refuse a lock named {os.path.basename(path)}",
                 "call it pylock.toml, or pylock.NAME.toml with no further dot",
             )
-        if not os.path.exists(path) or not os.path.getsize(path):
-            return None
-        try:
-            return document.read(path, self.settings.hardware)
-        except document.NotOursError:
-            if self.force:
-                return None
-            raise
+        return start.at(path, self.session, self.settings.hardware, self.force)
 
 
 def _implied_cuda(

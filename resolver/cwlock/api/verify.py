@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from cwlock.api.audit import installed_subjects
+from cwlock.api.machine import Machine
 from cwlock.api.results import findings_json
 from cwlock.api.session import Session
 from cwlock.auditing import stack
@@ -15,11 +16,11 @@ from cwlock.evidence import installed
 from cwlock.findings import Code, Finding, Severity, in_order
 from cwlock.inputs.collect import collect
 from cwlock.inputs.model import Invocation
+from cwlock.install import stamp
 from cwlock.install.trial import Runner, Trial, python_of
 from cwlock.knowledge import probes
 from cwlock.knowledge.probes import Probe
 from cwlock.lock.model import Lock
-from cwlock.target import gpus
 from cwlock.target.detect import host_glibc
 from cwlock.target.model import Nvidia, Target
 from cwlock.target.spec import TargetSpec
@@ -86,7 +87,7 @@ def verify(
     findings = [
         *_failures(trials, found.members, verdicts),
         *_from_files(trials, found),
-        *(_differences(lock, found) if lock else ()),
+        *(_differences(lock, found, stamp.omitted(venv, lock)) if lock else ()),
     ]
     if not spec.sms:
         why = "the lock is for no GPU" if is_for_cpu else "no GPU was found"
@@ -142,19 +143,14 @@ def _from_files(trials: list[Trial], found: stack.Audit) -> Iterator[Finding]:
             yield finding
 
 
-def _differences(lock: Lock, found: stack.Audit) -> Iterator[Finding]:
-    here, locked = found.target.device, lock.target.device
-    if isinstance(here, Nvidia) and isinstance(locked, Nvidia):
-        is_served = set(here.sms) <= set(locked.sms) and here.driver >= locked.driver
-        if not is_served:
-            message = (
-                f"this machine has {gpus.label(here.sms)} and driver {here.driver}, and the lock "
-                f"is for {gpus.label(locked.sms)} and driver {locked.driver}"
-            )
-            yield Finding(Code.DIFFERS, "warning", None, message, "run `cwlock resolve --gpu auto`")
+def _differences(lock: Lock, found: stack.Audit, omitted: list[str]) -> Iterator[Finding]:
+    if isinstance(here := found.target.device, Nvidia):
+        yield from Machine(here.sms, here.driver).differences(lock)
     for entry in lock.entries:
         member, version = found.members.get(entry.name), version_of(entry.version)
         if entry.name not in found.subjects:
+            if entry.name in omitted:
+                continue
             message = f"{entry.name} is in the lock, and not installed"
             severity: Severity = "warning" if entry.verdict == "none" else "error"
             yield Finding(Code.DIFFERS, severity, entry.name, message, "run `cwlock sync`")

@@ -7,8 +7,8 @@ from typing import NamedTuple, Unpack
 from packaging.version import Version
 
 from cwlock.api import freshness
-from cwlock.api.locking import pins_of
 from cwlock.api.options import Options, parsed
+from cwlock.api.pins import pins_of
 from cwlock.api.session import Session
 from cwlock.errors import InputError
 from cwlock.findings import Finding
@@ -48,7 +48,7 @@ def why(session: Session, lock: Lock, package: str, **options: Unpack[Options]) 
     invocation = freshness.continued(lock.record.invocation, parsed(options, session, settings)[1])
     inputs = freshness.inputs_of(lock, invocation, settings)
     with session.opened(inputs, settings, lock.root) as request:
-        resolver = Resolver(request._replace(pins=pins_of(lock)), lock.target)
+        resolver = Resolver(request._replace(pins=pins_of(lock.entries, True)), lock.target)
         solution = _replayed(resolver, entry)
         needs = sorted(
             {(who, str(wanted)) for who, wanted in verify(solution, resolver.graph)[name]}

@@ -32,10 +32,15 @@ def with_report(typed: TargetSpec, options: dict[str, str], settings: Settings) 
 
 
 def layered(
-    typed: TargetSpec, settings: Settings, locks: list[Lock], python: str, *, is_this_machine: bool
+    typed: TargetSpec,
+    configured: TargetSpec,
+    locks: list[Lock],
+    python: str,
+    *,
+    is_this_machine: bool,
 ) -> TargetSpec:
     """The flags, over the input's Python, a cwlock lock's target, the settings and this machine."""
-    spec = settings.target().over(TargetSpec(glibc=host_glibc() if is_this_machine else None))
+    spec = configured.over(TargetSpec(glibc=host_glibc() if is_this_machine else None))
     for lock in locks:
         stated = TargetSpec.of(lock.target)
         spec = (stated._replace(cuda=None) if typed.names_device else stated).over(spec)

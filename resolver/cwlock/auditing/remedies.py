@@ -137,7 +137,7 @@ def _resolved(
         # Any CUDA that the driver runs may serve: --cuda stands for the driver in an audit.
         spec = spec._replace(cuda=None, driver=before.driver)
     try:
-        (outcome,) = resolve([Job(near, spec)])
+        outcome = resolve(Job(near, spec))
     except CwlockError:
         return None
     moved = [package for package in outcome.packages if package.member.name in shown]

@@ -2,11 +2,12 @@
 
 import argparse
 
-from cwlock.api.audit import audit
-from cwlock.api.results import AuditResult, Examined
+from cwlock.api.audit import audit, each
+from cwlock.api.results import AuditResult, Examined, findings_json
 from cwlock.cli import options, report, terminal
 from cwlock.cli.session import TerminalSession
-from cwlock.findings import fails
+from cwlock.errors import InputError
+from cwlock.findings import Finding, fails
 from cwlock.target.model import NoGpu
 
 EXAMPLES = """
@@ -21,22 +22,45 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="*", metavar="FILE", help="pins, pip list output or a lock")
     parser.add_argument("--env", metavar="DIR", help="read the packages installed there")
     parser.add_argument("--against", metavar="FILE", help="list how they differ from this file")
+    parser.add_argument("--target", metavar="NAME", help="one of the settings' targets")
+    parser.add_argument(
+        "--each", action="store_true", help="judge each file alone, on each of those targets"
+    )
     options.add_target(parser)
     options.add_sources(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    result = audit(
-        args.files,
-        env=args.env,
-        against=args.against,
-        piped=options.piped(*args.files, args.against),
-        session=TerminalSession(args),
-        **options.given(args, without=("files",)),
-    )
-    if args.json:
-        report.emit(result.to_json())
+    session, piped = TerminalSession(args), options.piped(*args.files, args.against)
+
+    def judged(files: list[str], target: str) -> AuditResult:
+        given = options.given(args, without=("files",))
+        given |= {"env": args.env, "against": args.against, "target": args.target or target}
+        return audit(files, piped=piped, session=session, **given)
+
+    if not args.each:
+        result = judged(args.files, "")
+        if args.json:
+            report.emit(result.to_json())
+        else:
+            _show(result, args)
         return int(fails(result.findings, args.strict))
+    if args.env:
+        raise InputError("--each goes through files, and --env names none", "leave one out")
+    rows, findings = [], list[Finding]()
+    for path, target in each(session, args.files, bool(args.gpu or args.sm or args.target)):
+        result = judged([path], target)
+        rows.append({"file": path, "target_name": target or None} | result.to_json())
+        findings += result.findings
+        if not args.json and (not args.quiet or fails(result.findings, args.strict)):
+            print(terminal.wrapped(f"{path}, on {target or result.target}:"))
+            _show(result, args)
+    if args.json:
+        report.emit({"audits": rows, "findings": findings_json(findings)})
+    return int(fails(findings, args.strict))
+
+
+def _show(result: AuditResult, args: argparse.Namespace) -> None:
     if result.target and not args.quiet:
         print(terminal.paint(terminal.wrapped(str(result.target)), "heading"), end="\n\n")
         report.packages(result.packages, args.verbose)
@@ -47,7 +71,6 @@ def run(args: argparse.Namespace) -> int:
         if result.examined:
             print(terminal.wrapped(_scope(result.examined)))
         print(_answer(result))
-    return int(fails(result.findings, args.strict))
 
 
 def _count(number: int, noun: str) -> str:

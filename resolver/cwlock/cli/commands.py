@@ -23,9 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--shell", choices=script.SHELLS, help="default: powershell for a Windows target, else sh"
     )
-    parser.add_argument(
-        "--venv", metavar="DIR", help="the environment to fill (default: the active one, or .venv)"
-    )
+    options.add_install(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -33,8 +31,11 @@ def run(args: argparse.Namespace) -> int:
     lock = lock_at(session, args.lock, args.target)
     shell = args.shell or script.default_shell(lock)
     findings = doubts(session, lock)
+    taken = options.wanted(args).of(lock)
     refused = report.refuses(findings, args)
-    text = "" if refused else commands(session, lock, shell, args.venv)
+    text = (
+        "" if refused else commands(session, taken, shell, args.venv, not args.no_install_project)
+    )
     if args.json:
         rows = findings_json(findings)
         print(json.dumps({"lock": lock.path, "shell": shell, "script": text, "findings": rows}))

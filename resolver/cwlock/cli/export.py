@@ -4,7 +4,7 @@ import argparse
 import json
 import sys
 
-from cwlock.api.export import export
+from cwlock.api.export import export, locks_for_uv
 from cwlock.api.locks import doubts, lock_at
 from cwlock.api.results import findings_json
 from cwlock.cli import options, report, terminal
@@ -34,6 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="with --format uv: edit FILE (default: pyproject.toml), keeping its comments",
     )
     parser.add_argument("--force", action="store_true", help="replace a file that is not an export")
+    options.add_parts(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -43,12 +44,19 @@ def run(args: argparse.Namespace) -> int:
             raise InputError("--merge edits a pyproject.toml", "use it with --format uv")
         output = output or "pyproject.toml"
     session = TerminalSession(args)
-    lock = lock_at(session, args.lock, args.target)
-    findings = doubts(session, lock)
+    wanted = options.wanted(args)
+    if args.format != "uv":
+        locks = [lock_at(session, args.lock, args.target)]
+    elif any(wanted):
+        raise InputError("uv's settings hold every extra and group", "choose among them in uv")
+    else:
+        locks = locks_for_uv(session, args.lock, args.target, (args.merge and output) or "")
+    findings = [finding for lock in locks for finding in doubts(session, lock)]
+    locks = locks if args.format == "uv" else list(map(wanted.of, locks))
     text, notes = "", list[str]()
     if not (refused := report.refuses(findings, args)):
         text, notes = export(
-            session, lock, args.format, output or "", merge=args.merge, force=args.force
+            session, locks, args.format, output or "", merge=args.merge, force=args.force
         )
     if args.json:
         answer = {"format": args.format, "file": output, "text": text, "notes": notes}

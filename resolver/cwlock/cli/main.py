@@ -15,8 +15,10 @@ COMMANDS = {
     "resolve": "choose versions that run on a GPU, and write the lock",
     "commands": "print the uv commands that install a lock",
     "sync": "install a lock, and check what was built",
+    "run": "sync if need be, and run a command in the lock's environment",
     "verify": "import each GPU package on this machine, and run a kernel",
     "check": "tell whether a lock is current and untouched, offline",
+    "diff": "show how two locks differ, for a review",
     "audit": "tell whether pins or an environment will run on a GPU",
     "inspect": "show the GPU code in one wheel",
     "why": "explain why a package is locked at its version",
@@ -81,7 +83,9 @@ def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         f"cwlock {name}", formatter_class=_formatter, allow_abbrev=False
     )
-    args = command_parser(name, parser).parse_intermixed_args(rest)
+    command_parser(name, parser)
+    # The options after the command that `run` starts are that command's.
+    args = parser.parse_args(rest) if name == "run" else parser.parse_intermixed_args(rest)
     try:
         return int(args.run(args))
     except CwlockError as error:

@@ -3,7 +3,10 @@
 import argparse
 from typing import Any
 
+from cwlock.api.locks import Wanted
 from cwlock.api.options import ResolveOptions
+from cwlock.api.session import Session
+from cwlock.inputs.model import Part
 from cwlock.inputs.text import read_text
 
 
@@ -42,9 +45,38 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
     add("--no-scan", action="store_true", help="download no wheel just to read it")
 
 
-def add_lock(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("lock", nargs="?", metavar="LOCK", help="default: pylock.toml")
+def add_lock(parser: argparse.ArgumentParser, flag: str = "lock") -> None:
+    help = "default: pylock.toml"
+    parser.add_argument(flag, nargs="?" if flag == "lock" else None, metavar="LOCK", help=help)
     parser.add_argument("--target", metavar="NAME", help="use pylock.NAME.toml")
+
+
+def add_parts(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("extras and groups (default: all that are locked)").add_argument
+    for kind in ("extra", "group"):
+        add(f"--{kind}", action="append", default=[], metavar="NAME", help=f"take this {kind}")
+        add(f"--no-{kind}", action="append", default=[], metavar="NAME", help="leave it out")
+    add("--no-dev", action="store_true", help="leave the dev group out")
+    add("--no-default-groups", action="store_true", help="take only the groups that are named")
+
+
+def add_install(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--venv", metavar="DIR", help="the environment (default: the active one, or .venv)")
+    add("--no-install-project", action="store_true", help="leave the project itself out")
+    add_parts(parser)
+
+
+def wanted(args: argparse.Namespace) -> Wanted:
+    added, dropped = (
+        [*(Part("extra", name) for name in extras), *(Part("group", name) for name in groups)]
+        for extras, groups in ((args.extra, args.group), (args.no_extra, args.no_group))
+    )
+    return Wanted(added, dropped, args.no_default_groups, args.no_dev)
+
+
+def venv(args: argparse.Namespace, session: Session) -> str:
+    return str(args.venv or session.environ.get("VIRTUAL_ENV") or ".venv")
 
 
 def given(args: argparse.Namespace, *, without: tuple[str, ...] = ()) -> Any:

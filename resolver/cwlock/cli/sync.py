@@ -12,19 +12,19 @@ from cwlock.api.results import findings_json
 from cwlock.cli import options, report, terminal
 from cwlock.cli.session import TerminalSession
 from cwlock.findings import fails
+from cwlock.lock.model import Lock
 
 EXAMPLES = """\
   cwlock sync
   CUDA_HOME=/usr/local/cuda-12.8 cwlock sync --target rtx --venv .venv-rtx
+  cwlock sync --no-dev
   cwlock sync --rebuild --verbose
 """
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_lock(parser)
-    parser.add_argument(
-        "--venv", metavar="DIR", help="the environment to fill (default: the active one, or .venv)"
-    )
+    options.add_install(parser)
     parser.add_argument(
         "--rebuild", action="store_true", help="compile the source builds again, from scratch"
     )
@@ -35,16 +35,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     session = TerminalSession(args)
-    lock = lock_at(session, args.lock, args.target)
-    venv = args.venv or session.environ.get("VIRTUAL_ENV") or ".venv"
+    lock = lock_at(session, args.lock, args.target, by_machine=True)
     stale, done = doubts(session, lock), Synced(0)
+    lock, venv = options.wanted(args).of(lock), options.venv(args, session)
     if not report.refuses(stale, args):
-        switches = {"exact": args.exact, "rebuild": args.rebuild, "verbose": args.verbose}
-        done = sync(session, lock, venv, log=None if args.quiet else sys.stderr, **switches)
-    sys.stderr.write(done.output if done.status else "")
+        done = install(session, lock, venv, args, exact=args.exact, rebuild=args.rebuild)
     if done.status == NOT_READY:
         return done.status
-    findings = [*done.findings, *stale, *done.differences]
+    findings = [*done.findings, *stale, *done.differences, *done.mismatches]
     if args.json:
         fields = ("name", "version", "verdict", "images")
         answer = {
@@ -59,11 +57,31 @@ def run(args: argparse.Namespace) -> int:
         if done.builds and not args.quiet:
             rows = [(b.name, b.version, b.verdict, " ".join(b.images)) for b in done.builds]
             print(terminal.table(("Built", "Version", "Verdict", "Kernels"), rows), flush=True)
-        unsaid = [f for f in done.differences if args.quiet and fails([f], args.strict)]
-        for finding in (*done.findings, *unsaid):
-            terminal.complain(finding.severity, finding.message, finding.hint)
+        statement(done, args)
         if not (args.quiet or fails(findings)) and any(e.verdict != "none" for e in lock.entries):
             words = ["cwlock", "verify", *[lock.path] * (lock.path != "pylock.toml")]
             words += ["--venv", args.venv] if args.venv else []
             print(terminal.wrapped(f"Next: `{shlex.join(words)}` runs each GPU package here."))
     return int(fails(findings, args.strict))
+
+
+def install(
+    session: TerminalSession, lock: Lock, venv: str, args: argparse.Namespace, **switches: bool
+) -> Synced:
+    """The script's output goes to stderr; under --quiet, only if it fails."""
+    switches |= {"with_project": not args.no_install_project, "verbose": args.verbose}
+    done = sync(session, lock, venv, log=None if args.quiet else sys.stderr, **switches)
+    sys.stderr.write(done.output if done.status else "")
+    return done
+
+
+def statement(done: Synced, args: argparse.Namespace) -> int:
+    """Says what the script has not, and gives the exit status."""
+    if done.status == NOT_READY:
+        return done.status
+    unsaid = [f for f in done.differences if args.quiet and fails([f], args.strict)]
+    unsaid += [f for f in done.mismatches if not args.quiet or fails([f], True)]
+    for finding in (*done.findings, *unsaid):
+        is_note = finding in done.mismatches and finding.severity == "note"
+        terminal.complain(finding.severity, finding.message, "" if is_note else finding.hint)
+    return int(fails([*done.findings, *done.differences, *done.mismatches], args.strict))

@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
     session, lock = TerminalSession(args), None
     try:
         if args.lock or args.target or document.locks_in(os.curdir):
-            lock = lock_at(session, args.lock, args.target)
+            lock = lock_at(session, args.lock, args.target, by_machine=True)
     except document.ForeignError:
         if args.lock or args.target:
             raise

@@ -24,14 +24,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     session = TerminalSession(args)
-    answer = why(
-        session, lock_at(session, args.lock, args.target), args.package, **options.given(args)
-    )
+    lock = lock_at(session, args.lock, args.target, by_machine=True)
+    answer = why(session, lock, args.package, **options.given(args))
     entry, artifact = answer.entry, answer.entry.artifact
     file = (artifact.name or artifact.url or artifact.path) if artifact.sha256 else None
     if args.json:
         report.emit(
             {
+                "lock": lock.path,
                 "name": entry.name,
                 "version": entry.version,
                 "file": file,

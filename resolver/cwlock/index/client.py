@@ -31,6 +31,8 @@ class Client:
         self, environ: Mapping[str, str], *, offline: bool = False, refresh: bool = False
     ) -> None:
         self.environ = environ
+        # Each with its hint, for the end of the run.
+        self.warnings: dict[str, str] = {}
         self.activity = Activity()
         self.http = Http(offline, self.activity, environ)
         self.cache = Cache(default_folder(environ))

@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from cwlock.errors import InputError, error_at, quoted
-from cwlock.inputs import formats, pip_file, requirement
+from cwlock.inputs import formats, requirement
 from cwlock.inputs.gathered import Gathered
-from cwlock.inputs.model import ALL_EXTRAS, IndexSetting, Inputs, Invocation, Line
+from cwlock.inputs.model import ALL_EXTRAS, IndexSetting, Inputs, Invocation, Line, Part
 from cwlock.inputs.settings import Settings
 from cwlock.inputs.text import label, parse_toml
 from cwlock.knowledge.stacks import stacks as known_stacks
@@ -37,10 +37,11 @@ def collect(
     stated = len(found.indexes)
     if options.stack:
         _add_stack(found, options.stack, settings)
+    typed = tuple(found.requirements)
     for path in options.files:
         formats.read(found, path, found.read(path), options.extras, options.groups)
     for path in options.constraint_files:
-        pip_file.Reader(found).read(path, found.read(path), constraining=True)
+        formats.read_constraints(found, path, found.read(path))
     if locking:
         _check(found, options)
 
@@ -70,7 +71,33 @@ def collect(
         notices=_unique(found.notices),
         described=_described(invocation, options, settings),
         local_projects=local_projects,
+        parts=_parts(found, options, typed),
+        defaults=settings.defaults,
+        unchosen_groups=tuple(sorted(found.groups - set(options.groups))),
     )
+
+
+def _parts(
+    found: Gathered, options: Invocation, typed: tuple[Line, ...]
+) -> dict[Part | None, tuple[Line, ...]]:
+    """Extras and groups refer to each other, so the files are read once for each."""
+
+    def lines(extras: Sequence[str] = (), groups: Sequence[str] = ()) -> tuple[Line, ...]:
+        alone = Gathered(found.root, found.read("-"))
+        alone.indexes = list(found.indexes)
+        for path in options.files:
+            formats.read(alone, path, alone.read(path), extras, groups)
+        return tuple(alone.requirements)
+
+    if not (options.extras or options.groups):
+        return {}
+    always = lines()
+    extras = found.extras if ALL_EXTRAS in options.extras else options.extras
+    parts = {Part("extra", name): lines(extras=[name]) for name in sorted(extras)}
+    parts |= {Part("group", name): lines(groups=[name]) for name in sorted(options.groups)}
+    return {None: typed + always} | {
+        part: tuple(line for line in needs if line not in always) for part, needs in parts.items()
+    }
 
 
 def _unique(*lists: Iterable[str]) -> tuple[str, ...]:

@@ -65,6 +65,13 @@ def canonical_lines(inputs: Inputs) -> list[str]:
     return _lines(inputs.requirements)
 
 
+def parts(inputs: Inputs) -> str:
+    """A digest that changes when a requirement moves to another extra or group."""
+    meaning = {str(part): _lines(lines) for part, lines in inputs.parts.items()}
+    text = json.dumps([meaning, inputs.defaults], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:16] if meaning else ""
+
+
 def _lines(lines: Iterable[Line]) -> list[str]:
     return sorted(set(map(_line, lines)))
 

@@ -59,6 +59,16 @@ def read(
         pip_file.Reader(found).read(path, text)
 
 
+def read_constraints(found: Gathered, path: str, text: str) -> None:
+    """Add a list of bounds, or a lock's pins."""
+    if is_toml(path, text) and is_lock(document := parse_toml(text, label(path))):
+        from cwlock.inputs import lock_bounds
+
+        lock_bounds.read(found, path, document)
+    else:
+        pip_file.Reader(found).read(path, text, constraining=True)
+
+
 def to_record(text: str, root: str) -> tuple[str, ...]:
     """Piped text as a lock may keep it: without comments, logins or paths of this machine."""
     lines = text.rstrip().split("\n")

@@ -1,6 +1,7 @@
 """What the user asked for. Requirements stay text here; `solve` parses them."""
 
 import posixpath
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple
 
 from cwlock.knowledge.indexes import IndexRow
@@ -74,6 +75,16 @@ class Invocation(NamedTuple):
     piped: tuple[str, ...] = ()
 
 
+class Part(NamedTuple):
+    """An extra or a dependency group of the project: what an install may take or leave."""
+
+    kind: Literal["extra", "group"]
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"
+
+
 class Accepted(NamedTuple):
     """A finding that the project has chosen to live with. No `package` means any."""
 
@@ -90,7 +101,9 @@ class Inputs(NamedTuple):
     version means any. `definitions`, `rules` and `rows` are the project's own rows of the shipped
     tables. `described` says in a few words where the requirements came from.
     `local_projects` pairs the path of each required folder with what its pyproject.toml declares,
-    so that a change there makes the lock stale.
+    so that a change there makes the lock stale. `parts` has the requirements of each chosen extra
+    and group, and under None those that hold without any; it is empty if none is chosen.
+    `defaults` names the parts of a kind that a plain install takes, where the settings say so.
     """
 
     options: Invocation
@@ -110,6 +123,12 @@ class Inputs(NamedTuple):
     notices: tuple[str, ...]
     described: str
     local_projects: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    parts: Mapping[Part | None, tuple[Line, ...]] = {}
+    defaults: Mapping[str, tuple[str, ...]] = {}
+    unchosen_groups: tuple[str, ...] = ()
+
+    def is_default(self, part: Part) -> bool:
+        return part.name in self.defaults.get(part.kind, [part.name])
 
     def reason_to_accept(self, code: str, package: str | None) -> str:
         """Why the project lives with such a finding; empty if it does not."""

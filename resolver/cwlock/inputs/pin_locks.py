@@ -2,11 +2,12 @@
 
 import os
 import re
+import urllib.parse
 
 from packaging.pylock import Pylock, PylockValidationError
 
 from cwlock.errors import error_at
-from cwlock.inputs.pin_model import Pin, PinFile, PinnedFile, file_url, only_python
+from cwlock.inputs.pin_model import Commit, Pin, PinFile, PinnedFile, file_url, only_python
 from cwlock.inputs.requirement import (
     any_of,
     filename_of,
@@ -92,13 +93,16 @@ def _pylock_pins(document: Table, folder: str) -> list[Pin]:
             for f in sources
             if f
         ]
-        tree = package.directory
+        tree, vcs = package.directory, package.vcs
         pin = _pin(row, files, str(package.marker or ""), package.index or "", not files)
         pins.append(
             pin._replace(
                 version=row.table("tool").table("cwlock").text("version") or pin.version,
                 folder=os.path.join(folder, tree.path, tree.subdirectory or "") if tree else "",
                 choices=tuple(dict.fromkeys(choices)),
+                vcs=Commit(vcs.url or "", vcs.requested_revision or "", vcs.commit_id)
+                if vcs
+                else None,
             )
         )
     return pins
@@ -125,8 +129,17 @@ def _uv_pins(rows: list[Table], folder: str) -> list[Pin]:
         built = any(key in source for key in ("git", "editable", "directory"))
         tree = source.text("editable") or source.text("directory")
         pin = _pin(row, files, any_of(*markers), index, built)
-        pins.append(pin._replace(folder=tree and os.path.join(folder, tree)))
+        vcs = _uv_commit(source.text("git")) if "git" in source else None
+        pins.append(pin._replace(folder=tree and os.path.join(folder, tree), vcs=vcs))
     return pins
+
+
+def _uv_commit(source: str) -> Commit:
+    """From URL?branch=main#COMMIT."""
+    address, _, commit = source.partition("#")
+    url, _, query = address.partition("?")
+    named = (v for k, v in urllib.parse.parse_qsl(query) if k in ("rev", "tag", "branch"))
+    return Commit(url, next(named, ""), commit)
 
 
 def _uv_conditions(rows: list[Table]) -> dict[str, set[str]]:
@@ -175,4 +188,9 @@ def _poetry_pin(row: Table, document: Table, folder: str) -> Pin:
     else:
         marker = row.text("markers")
     index = place if kind == "legacy" else ""
-    return _pin(row, files, marker, index, kind in ("git", "directory"))
+    pin = _pin(row, files, marker, index, kind in ("git", "directory"))
+    if kind != "git":
+        return pin
+    revision = source.text("reference")
+    revision = "" if revision == "HEAD" else revision
+    return pin._replace(vcs=Commit(place, revision, source.text("resolved_reference")))

@@ -16,6 +16,14 @@ class PinnedFile(NamedTuple):
     sha256: str
 
 
+class Commit(NamedTuple):
+    """The commit that a `revision` of the repository at `url` stood for."""
+
+    url: str
+    revision: str
+    commit: str
+
+
 class Pin(NamedTuple):
     """One package. `version` is empty when the file does not fix it; `specifier` may bound it.
 
@@ -39,6 +47,7 @@ class Pin(NamedTuple):
     extras: tuple[str, ...] = ()
     built_with: str = ""
     choices: tuple[tuple[frozenset[str], frozenset[str]], ...] = ()
+    vcs: Commit | None = None
 
 
 class PinFile(NamedTuple):

@@ -8,7 +8,7 @@ from cwlock.errors import error_at, quoted
 from cwlock.inputs import requirement
 from cwlock.inputs.gathered import Gathered
 from cwlock.inputs.model import IndexSetting, Line
-from cwlock.inputs.text import label
+from cwlock.inputs.text import label, refuse_conflicts
 from cwlock.logins import without_credentials
 from cwlock.table import suggestion
 
@@ -111,6 +111,7 @@ class Reader:
         self._done: set[tuple[str, bool]] = set()
 
     def read(self, path: str, text: str, constraining: bool = False) -> None:
+        refuse_conflicts(text, label(path))
         self.read_lines(path, logical_lines(text), constraining)
 
     def read_lines(

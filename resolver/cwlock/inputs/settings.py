@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from cwlock.errors import InputError, error_at, quoted
 from cwlock.inputs.model import Accepted, Invocation
-from cwlock.inputs.requirement import package_name
+from cwlock.inputs.requirement import normalise, package_name
 from cwlock.inputs.text import parse_toml, read_text
 from cwlock.knowledge.indexes import IndexRow
 from cwlock.table import Table
@@ -29,6 +29,7 @@ _ROW_KEYS += ("recipe", "general", "syntax", *hardware.KEYS)
 _OPTION_KEYS = {field.replace("_", "-"): field for field in Invocation._fields if field != "piped"}
 _KEYS = (*spec.KEYS, *_OPTION_KEYS, *_ROW_KEYS, "targets", "constraints", "catalogues", "bind")
 _KEYS += ("index", "rule", "metadata", "dependency-metadata", "accept", "probe", "symptom")
+_KEYS += ("default-extras", "default-groups")
 _METADATA_KEYS = ("name", "version", "requires-dist", "requires-python")
 # uv's dependency-metadata may have these; the markers in requires-dist already tell the extras.
 _EXTRAS_KEYS = ("provides-extra", "provides-extras")
@@ -56,6 +57,16 @@ class Settings(NamedTuple):
     def rows(self) -> dict[str, Any]:
         """The project's own rows as they are written, but for its rules and indexes."""
         return {key: self.table.data[key] for key in _ROW_KEYS if key in self.table}
+
+    @property
+    def defaults(self) -> dict[str, tuple[str, ...]]:
+        """The extras and the groups that a plain install takes, for each kind that is set."""
+        keys = {kind: f"default-{kind}s" for kind in ("extra", "group")}
+        return {
+            kind: tuple(map(normalise, self.table.texts(key)))
+            for kind, key in keys.items()
+            if key in self.table
+        }
 
     def target(self, name: str = "") -> spec.TargetSpec:
         """A named target inherits from the top level, even the driver when it has its own GPU."""

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from cwlock import logins
 from cwlock.errors import InputError, error_at
+from cwlock.inputs import conflicts
 from cwlock.inputs.export_mark import without_exported
 from cwlock.table import Table
 
@@ -32,6 +33,10 @@ def read_text(path: str, shown: str = "") -> str:
         raise InputError(f"cannot read {shown}: {cause}", "check the path") from error
     if len(data) > MAX_BYTES:
         raise InputError(f"{shown} is larger than {MAX_BYTES >> 20} MB", "check the path")
+    return decoded(data, shown)
+
+
+def decoded(data: bytes, shown: str) -> str:
     try:
         # The byte order mark tells UTF-8 from the UTF-16 that PowerShell writes.
         text = data.decode(json.detect_encoding(data))
@@ -59,4 +64,11 @@ def parse_toml(text: str, shown: str) -> Table:
     try:
         return Table(tomllib.loads(without_exported(text)), shown)
     except (ValueError, RecursionError) as error:
+        refuse_conflicts(text, shown)
         raise error_at(shown, f"not valid TOML: {error}", "mend that line") from None
+
+
+def refuse_conflicts(text: str, shown: str) -> None:
+    if line := conflicts.first_line(text):
+        hint = "settle it by hand; `cwlock resolve` then merges the locks"
+        raise error_at(f"{shown}:{line}", "it has a merge conflict", hint)

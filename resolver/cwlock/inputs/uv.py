@@ -19,7 +19,7 @@ _READ = """sources index index-url extra-index-url find-links no-index constrain
 # These have no bearing on which versions are chosen for one target.
 _UNRELATED = """package managed required-version cache-dir cache-keys link-mode compile-bytecode
     python-preference python-downloads build-backend publish-url trusted-publishing check-url
-    preview environments required-environments add-bounds dependency-groups"""
+    preview environments required-environments add-bounds dependency-groups default-groups"""
 _PLACES = ("index", "git", "url", "path", "workspace")
 _DETAILS = "marker extra group rev tag branch subdirectory editable package lfs"
 

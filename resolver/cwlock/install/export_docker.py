@@ -1,4 +1,4 @@
-"""A lock as a Dockerfile: one stage with the toolkit that builds, one that only runs."""
+"""A lock as a Dockerfile: one stage that installs and builds, one that only runs."""
 
 import json
 import os
@@ -7,10 +7,11 @@ from collections.abc import Sequence
 
 from cwlock.dotted import Dotted
 from cwlock.errors import InputError
-from cwlock.findings import SetVariable
+from cwlock.findings import Code, SetVariable
 from cwlock.install import script
 from cwlock.install.export import Export, local_path
 from cwlock.install.logins import Login
+from cwlock.install.stamp import site_packages
 from cwlock.install.steps import steps_for
 from cwlock.lock.model import Lock
 from cwlock.target.model import Nvidia, Target
@@ -61,20 +62,20 @@ def dockerfile(lock: Lock, logins: Sequence[Login] = ()) -> Export:
     copies = [_copy(path) for path in sorted({filename, *filter(None, paths)})]
 
     run_time = [line for setting in lock.environment for line in _program(lock, setting)]
+    if lock.libraries:
+        site = site_packages("/opt/venv", lock).replace(os.sep, "/")
+        folders = ":".join(f"{site}/{folder}" for folder in lock.libraries)
+        run_time.append(f"ENV LD_LIBRARY_PATH={folders}${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}")
+    if isinstance(target.device, Nvidia):
+        run_time.append("ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility")
     if any(entry.artifact.editable for entry in lock.entries):
         run_time.append("COPY --from=build /app /app")
-    if any(build.plan.sms and build.entry.verdict == "none" for build in steps.builds):
-        kind = "devel"  # It compiles its kernels when it runs.
-    elif any(entry.name.startswith("nvidia-cublas") for entry in lock.entries):
-        kind = "base"  # The wheels bring CUDA's libraries.
-    else:
-        kind = "runtime"
     secrets = [name for login in logins for name in login.needs]
     text = _TEMPLATE.format(
         target=target,
         platform=_PLATFORMS[target.host.platform.machine],
-        build_image=_image(target, "devel"),
-        run_image=_image(target, kind),
+        build_image=_image(target, "devel") if steps.sms else f"buildpack-deps:{_ubuntu(target)}",
+        run_image=_run_image(lock),
         copies="\n".join(copies),
         script=script.render(lock._replace(path=filename), "sh", "/opt/venv", logins),
         secrets="".join(f"--mount=type=secret,id={name},env={name} " for name in secrets),
@@ -84,11 +85,33 @@ def dockerfile(lock: Lock, logins: Sequence[Login] = ()) -> Export:
     return Export(text, [f"the build needs a login: docker build {options} ."] if secrets else [])
 
 
+def _run_image(lock: Lock) -> str:
+    """Wheels bring CUDA's libraries. Where a toolkit is needed, its image must not be newer than
+    the driver, which its NVIDIA_REQUIRE_CUDA would refuse on a GeForce card.
+    """
+    target, device = lock.target, lock.target.device
+    builds = [entry for entry in lock.entries if entry.build and entry.build.sms]
+    has_libraries = any(entry.name.startswith("nvidia-cublas") for entry in lock.entries)
+    lacking = (f for f in lock.findings if f.code == Code.MISSING_LIBRARY and f.severity != "note")
+    kind = ""
+    if any(entry.verdict == "none" for entry in builds):
+        kind = "devel"  # It compiles its kernels when it runs.
+    elif any(lacking) or (builds and not has_libraries):
+        kind = "runtime"
+    if not (kind and isinstance(device, Nvidia)):
+        return f"ubuntu:{_ubuntu(target)}"
+    kits = (kit.cuda for kit in device.hardware.toolkits.all if kit.driver <= device.driver)
+    release = max((cuda for cuda in kits if cuda <= device.flavour), default=device.flavour)
+    return _image(target, kind, release)
+
+
+def _ubuntu(target: Target) -> str:
+    return next((name for glibc, name in _UBUNTU.items() if glibc >= target.host.system), "24.04")
+
+
 def _image(target: Target, kind: str, release: Dotted | None = None) -> str:
-    ubuntu = next((name for glibc, name in _UBUNTU.items() if glibc >= target.host.system), "24.04")
-    if not isinstance(target.device, Nvidia):
-        return f"buildpack-deps:{ubuntu}" if kind == "devel" else f"ubuntu:{ubuntu}"
-    return f"nvidia/cuda:{release or target.device.flavour}.0-{kind}-ubuntu{ubuntu}"
+    assert isinstance(target.device, Nvidia), "only a GPU's lock has a build or a program of CUDA's"
+    return f"nvidia/cuda:{release or target.device.flavour}.0-{kind}-ubuntu{_ubuntu(target)}"
 
 
 def _copy(path: str) -> str:

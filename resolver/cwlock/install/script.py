@@ -14,14 +14,24 @@ from cwlock.logins import VARIABLE
 from cwlock.printable import one_line
 
 SHELLS = ("sh", "powershell")
+OLDEST_UV = (0, 9, 0)
 
 
 def default_shell(lock: Lock) -> str:
     return "powershell" if lock.target.host.platform.is_windows else "sh"
 
 
-def render(lock: Lock, shell: str, venv: str | None = None, logins: Sequence[Login] = ()) -> str:
-    """Without `venv`, the script fills the environment that is active when it runs, or .venv."""
+def render(
+    lock: Lock,
+    shell: str,
+    venv: str | None = None,
+    logins: Sequence[Login] = (),
+    projects: Sequence[str] = (),
+) -> str:
+    """Without `venv`, the script fills the environment that is active when it runs, or .venv.
+
+    `projects` are folders to install after the lock, editable.
+    """
     if not is_lock_name(os.path.basename(lock.path)):
         raise InputError(
             f"uv does not take {lock.path} for a lock",
@@ -32,8 +42,10 @@ def render(lock: Lock, shell: str, venv: str | None = None, logins: Sequence[Log
     for name in (path, venv or ""):
         if one_line(name) != name:
             raise InputError(f"a script cannot name {name}", "use a path of printable UTF-8")
-    places = {"lock": path, "project": lock.root}
-    return (_sh if shell == "sh" else _powershell)(steps_for(lock), places, venv, logins)
+    # Never empty, since Windows PowerShell would drop such an argument.
+    places = {"lock": path, "project": lock.root, "omitted": f",{','.join(lock.omitted)}"}
+    steps = steps_for(lock)._replace(projects=tuple(projects))
+    return (_sh if shell == "sh" else _powershell)(steps, places, venv, logins)
 
 
 def quote_sh(*values: object) -> str:
@@ -50,6 +62,7 @@ def _sh(steps: Steps, places: dict[str, str], venv: str | None, logins: Sequence
     q = quote_sh
     lines = ["log_in " + _login_arguments(login, q, '"${{{}:-}}"') for login in logins]
     lines += [
+        f"check_uv {q(*OLDEST_UV)}",
         f"make_environment {q(steps.target.host.python_text)}",
         f"uv_sync {_hash_option(steps)}",
     ]
@@ -67,6 +80,7 @@ def _sh(steps: Steps, places: dict[str, str], venv: str | None, logins: Sequence
         # The toolkit is looked for before gigabytes are downloaded.
         lines = [*(f"is_built {q(*steps.keys)} || {check}" for check in checks), *lines]
         lines += [f"if ! is_built {q(*steps.keys)}; then", _indent(building), "fi"]
+    lines += [f"install_project {q(folder)}" for folder in steps.projects]
     lines += ["inventory report", *(f"say {q(reminder)}" for reminder in steps.reminders)]
     return "\n".join(
         [
@@ -91,6 +105,7 @@ def _powershell(
         return f"@({', '.join(map(q, values))})"
 
     lines = [f"Set-Login {_login_arguments(login, q, '$env:{}')}" for login in logins]
+    lines.append(f"Test-Uv {q('.'.join(map(str, OLDEST_UV)))}")
     lines.append(f"New-Environment {q(steps.target.host.python_text)}")
     lines.append(f"Sync-Environment {q(_hash_option(steps))}")
     if steps.builds:
@@ -116,6 +131,7 @@ def _powershell(
         f"$venv = {q(venv) if venv else active}\n",
         *_templates(steps, "ps1"),
         *lines,
+        *(f"Install-Project {q(folder)}" for folder in steps.projects),
         "Invoke-Inventory 'report'",
         *(f"Say {q(reminder)}" for reminder in steps.reminders),
     ]

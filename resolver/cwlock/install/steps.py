@@ -8,6 +8,7 @@ from typing import NamedTuple
 from cwlock.compat import torch
 from cwlock.dotted import Dotted
 from cwlock.errors import InputError
+from cwlock.findings import SearchPath
 from cwlock.lock.model import BuildPlan, Entry, Lock
 from cwlock.target.model import Nvidia, Target
 
@@ -35,6 +36,7 @@ class Steps(NamedTuple):
     hashed: bool
     builds: list[Build]
     reminders: list[str]
+    projects: tuple[str, ...] = ()
 
     @property
     def sms(self) -> list[int]:
@@ -71,17 +73,21 @@ def steps_for(lock: Lock) -> Steps:
             _require(_NAME, entry.name, "package name")
             _require(_VERSION, entry.version, "version")
             _require(r"([0-9a-f]{64})?", entry.artifact.sha256, "sha256")
+        for folder in lock.libraries:
+            _require(r"\w+(/\w+)*", folder, "library folder")
         for setting in lock.environment:
             _require(_VARIABLE, setting.variable, "variable name")
         if not isinstance(lock.target.device, Nvidia) and any(
             e.build and e.build.sms for e in lock.entries
         ):
             raise ValueError("a build for a GPU")
+        path = SearchPath(lock.target.host.platform.library_variable, lock.libraries)
+        searched = [path] if lock.libraries else []
         return Steps(
             lock.target,
             all(entry.artifact.sha256 for entry in lock.entries if not entry.build),
             [_build(entry, lock) for entry in _in_build_order(lock.entries)],
-            [f"Before you run it, {setting}" for setting in lock.environment],
+            [f"Before you run it, {setting}" for setting in (*lock.environment, *searched)],
         )
     except ValueError as error:
         raise InputError(

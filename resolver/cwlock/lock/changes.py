@@ -1,29 +1,39 @@
 """How one lock differs from the one before it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from cwlock.lock.model import Entry, Lock
+from cwlock.lock.model import Entry
 
 
-def between(old: Lock, new: Lock) -> list[str]:
-    """Packages with GPU code come first."""
-    before = {entry.name: entry for entry in old.entries}
-    after = {entry.name: entry for entry in new.entries}
+class Change(NamedTuple):
+    """One package in two locks. It is `new` alone when it was added, and `old` when removed."""
+
+    name: str
+    old: Entry | None
+    new: Entry | None
+    details: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        versions = " -> ".join(dict.fromkeys(each.version for each in (self.old, self.new) if each))
+        sign = "+" if not self.old else "-" if not self.new else "~"
+        details = f" ({', '.join(self.details)})" if self.details else ""
+        return f"{sign} {self.name} {versions}{details}"
+
+
+def between(old: Iterable[Entry], new: Iterable[Entry]) -> list[Change]:
+    """Packages with GPU code come first. An entry of another tool's has only its version."""
+    before = {entry.name: entry for entry in old}
+    after = {entry.name: entry for entry in new}
     entries = {**before, **after}
-    lines = []
+    changes = []
     for name in sorted(entries, key=lambda name: (not _sms(entries[name]), name)):
-        if name not in before:
-            lines.append(f"+ {name} {after[name].version}")
-        elif name not in after:
-            lines.append(f"- {name} {before[name].version}")
-        else:
-            was, now = before[name], after[name]
-            details = ", ".join(_details(was, now))
-            moved = f"{was.version} -> {now.version}" if was.version != now.version else now.version
-            if details or was.version != now.version:
-                lines.append(f"~ {name} {moved}" + f" ({details})" * bool(details))
-    return lines
+        was, now = before.get(name), after.get(name)
+        details = tuple(_details(was, now)) if was and now and was.source and now.source else ()
+        if details or not (was and now and was.version == now.version):
+            changes.append(Change(name, was, now, details))
+    return changes
 
 
 def _sms(entry: Entry) -> set[int]:
@@ -49,5 +59,12 @@ def _details(was: Entry, now: Entry) -> Iterator[str]:
         and was.artifact.sha256 != now.artifact.sha256
     ):
         yield "another file"
+    elif was.version == now.version and was.artifact.sha256 == now.artifact.sha256:
+        places = {(each.artifact.url, each.artifact.path) for each in (was, now)}
+        yield from ["another address"] * (len(places) > 1 and was.source == now.source)
+    if was.artifact.commit != now.artifact.commit and was.artifact.commit and now.artifact.commit:
+        yield f"commit {was.artifact.commit[:12]} -> {now.artifact.commit[:12]}"
+    if was.parts != now.parts:
+        yield f"now for {', '.join(map(str, now.parts)) or 'every install'}"
     if was.cuda != now.cuda and was.cuda and now.cuda:
         yield f"CUDA {was.cuda} -> {now.cuda}"

@@ -9,7 +9,9 @@ from typing import Any, get_args
 from cwlock.dotted import Dotted, cuda_in
 from cwlock.errors import InputError, error_at
 from cwlock.findings import SEVERITIES, Code, Finding, SetVariable, Verdict
+from cwlock.inputs import conflicts
 from cwlock.inputs.digest import invocation_from_json
+from cwlock.inputs.model import Part
 from cwlock.inputs.text import read_text
 from cwlock.lock.model import Artifact, ArtifactKind, BuildPlan, Entry, Lock, Record
 from cwlock.table import Table
@@ -29,6 +31,10 @@ class NotOursError(InputError):
 
 class ForeignError(NotOursError):
     """Another tool wrote it."""
+
+
+class ConflictError(NotOursError):
+    """A merge left both sides in it."""
 
 
 def path_for(target_name: str) -> str:
@@ -56,9 +62,16 @@ def seal(document: dict[str, Any]) -> str:
 def read(path: str, hardware: Hardware = SHIPPED) -> Lock:
     if not os.path.exists(path):
         raise InputError(f"there is no lock at {path}", "make one with `cwlock resolve`")
+    return parse(read_text(path), path, hardware)
+
+
+def parse(text: str, path: str, hardware: Hardware = SHIPPED) -> Lock:
     try:
-        document = tomllib.loads(read_text(path))
+        document = tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
+        if conflicts.first_line(text):
+            hint = "run `cwlock resolve`, which keeps the pins of both sides"
+            raise ConflictError(f"{path} has a merge conflict", hint) from error
         raise NotOursError(
             f"{path} is not valid TOML: {error}",
             "restore it from git, or replace it with `cwlock resolve --force`",
@@ -89,10 +102,16 @@ def _lock(path: str, document: Table, hardware: Hardware) -> Lock:
     if not isinstance(document.data.get("packages"), list):
         raise document.wrong("packages", "tables", "[[packages]]")
     target = _target(tool.table("target"), hardware)
+    entries = tuple(map(_entry, document.tables("packages")))
+    builds = {Part("group", entry.group) for entry in entries if entry.build}
+    parts = _parts(document.texts("extras"), document.texts("dependency-groups"))
+    default = _parts(tool.texts("default-extras"), document.texts("default-groups"))
     return Lock(
         path,
         target,
-        tuple(map(_entry, document.tables("packages"))),
+        entries,
+        parts={part: part in default for part in parts if part not in builds},
+        libraries=tool.texts("library-path"),
         findings=tuple(map(_finding, tool.tables("findings"))),
         environment=_environment(tool, target),
         overrides=tool.texts("overrides"),
@@ -103,6 +122,10 @@ def _lock(path: str, document: Table, hardware: Hardware) -> Lock:
         seal=tool.text("seal"),
         is_untouched=tool.text("seal") == seal(document.data),
     )
+
+
+def _parts(extras: tuple[str, ...], groups: tuple[str, ...]) -> tuple[Part, ...]:
+    return (*(Part("extra", name) for name in extras), *(Part("group", name) for name in groups))
 
 
 def _target(table: Table, hardware: Hardware) -> Target:
@@ -144,6 +167,7 @@ def _record(table: Table) -> Record:
         root=table.text("root") or os.curdir,
         watched=table.mapping("watched"),
         indexes=table.texts("indexes"),
+        parts=table.text("parts"),
     )
 
 
@@ -171,6 +195,7 @@ def _entry(row: Table) -> Entry:
         kernels=evidence.text("kernels"),
         needs=evidence.texts("needs"),
         build=_build(evidence.table("build")) if "build" in evidence else None,
+        parts=_parts(evidence.texts("extras"), evidence.texts("groups")),
     )
 
 

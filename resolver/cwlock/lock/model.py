@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Literal, NamedTuple
 
 from cwlock.findings import Finding, SetVariable, Verdict
-from cwlock.inputs.model import BUILD_FILES, Invocation
+from cwlock.inputs.model import BUILD_FILES, Invocation, Part
 from cwlock.target.model import Target
 from cwlock.target.spec import TargetSpec
 
@@ -27,6 +27,11 @@ class Artifact(NamedTuple):
     subdirectory: str = ""
     editable: bool = False
 
+    @property
+    def label(self) -> str:
+        """A file's name, a commit or a folder."""
+        return self.name or self.commit or (self.url or self.path).rpartition("/")[2]
+
 
 class BuildPlan(NamedTuple):
     """How a source build is run. `sms` are the architectures that nvcc must know, `requires` the
@@ -45,7 +50,10 @@ class BuildPlan(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """A locked package. `source` is the name of the index that served it, or url, git or path."""
+    """A locked package. `source` is the name of the index that served it, or url, git or path.
+
+    With `parts`, only those extras and groups need it.
+    """
 
     name: str
     version: str
@@ -58,6 +66,7 @@ class Entry(NamedTuple):
     kernels: str = ""
     needs: tuple[str, ...] = ()
     build: BuildPlan | None = None
+    parts: tuple[Part, ...] = ()
 
     @property
     def group(self) -> str:
@@ -69,7 +78,8 @@ class Record(NamedTuple):
 
     `typed` is the target as the command line gave it, and `configured` the settings' at that time.
     `name` is the target's name in the settings, and `root` the project's folder as seen from the
-    lock's. `watched` maps other files that the lock depends on to what they said.
+    lock's. `watched` maps other files that the lock depends on to what they said. `parts` is a
+    digest of which extra or group asks for what.
     """
 
     digest: str = ""
@@ -81,12 +91,15 @@ class Record(NamedTuple):
     root: str = os.curdir
     watched: Mapping[str, str] = {}
     indexes: tuple[str, ...] = ()
+    parts: str = ""
 
 
 class Lock(NamedTuple):
     """A pylock that cwlock wrote. `environment` is what must be set at run time.
 
     `declared` are the requirements that a build file among the inputs turned out to hold.
+    `parts` says of each extra and group whether a plain install takes it. `libraries` are the
+    folders in site-packages that the loader must search. `omitted` is what `narrowed` left out.
     """
 
     path: str
@@ -101,6 +114,20 @@ class Lock(NamedTuple):
     seal: str = ""
     is_untouched: bool = True
     declared: tuple[str, ...] = ()
+    parts: Mapping[Part, bool] = {}
+    libraries: tuple[str, ...] = ()
+    omitted: tuple[str, ...] = ()
+
+    @property
+    def is_of_first_release(self) -> bool:
+        """cwlock 0.1 did not record which extra or group needs a package."""
+        return self.written_by.startswith("0.1.")
+
+    def narrowed(self, parts: Set[Part]) -> "Lock":
+        """With only the entries that an install of these parts takes."""
+        taken = tuple(e for e in self.entries if not e.parts or not parts.isdisjoint(e.parts))
+        omitted = {entry.name for entry in self.entries} - {entry.name for entry in taken}
+        return self._replace(entries=taken, omitted=tuple(sorted(omitted)))
 
     @property
     def root(self) -> str:

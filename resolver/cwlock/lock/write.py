@@ -3,24 +3,31 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from cwlock.inputs.digest import invocation_to_json
+from cwlock.inputs.model import Part
 from cwlock.lock.document import FORMAT, seal
 from cwlock.lock.model import Artifact, BuildPlan, Entry, Lock, Record
 from cwlock.target.model import Device, Nvidia
 
 _HEADER = "# Written by cwlock. Change it with `cwlock resolve`; `cwlock check` notices edits."
+# PEP 751 has default groups and no default extras, so a synthetic group stands for those.
+_DEFAULT_EXTRAS = "default-extras"
 
 
 def render(lock: Lock) -> tuple[Lock, str]:
     """The lock with its seal, and its text. tomlkit would cost ten times the search itself."""
-    groups = [entry.group for entry in lock.entries if entry.build]
+    named, default = _names(lock.parts), _names(p for p, taken in lock.parts.items() if taken)
+    groups = named["groups"] + [entry.group for entry in lock.entries if entry.build]
+    default_groups = default["groups"] + [_DEFAULT_EXTRAS] * bool(default["extras"])
     details = {
         "overrides": list(lock.overrides),
         "declared": list(lock.declared),
         "skipped-indexes": list(lock.skipped_indexes),
+        "default-extras": default["extras"],
+        "library-path": list(lock.libraries),
         "target": _filled(lock.target.to_json() | _flavour(lock.target.device)),
         "environment": {each.variable: each.program for each in lock.environment},
         "environment-cuda": {each.variable: str(each.release) for each in lock.environment},
@@ -32,13 +39,30 @@ def render(lock: Lock) -> tuple[Lock, str]:
         "lock-version": "1.0",
         "environments": [lock.target.host.platform.marker],
         "requires-python": lock.target.host.requires_python,
-        **({"dependency-groups": groups, "default-groups": []} if groups else {}),
+        **_filled({"extras": named["extras"], "dependency-groups": groups}),
+        **({"default-groups": default_groups} if groups or default_groups else {}),
         "created-by": "cwlock",
         "tool": {"cwlock": tool},
-        "packages": list(map(_package, lock.entries)),
+        "packages": [_package(entry, lock) for entry in lock.entries],
     }
     tool["seal"] = sealed = seal(document)
     return lock._replace(seal=sealed), "\n".join([_HEADER, *_table("", document), ""])
+
+
+def _names(parts: Iterable[Part]) -> dict[str, list[str]]:
+    ordered = sorted(parts)
+    return {f"{kind}s": [p.name for p in ordered if p.kind == kind] for kind in ("extra", "group")}
+
+
+def _marker(entry: Entry, lock: Lock) -> str:
+    """A build waits for the script to ask for it, whichever parts need it."""
+    names = _names(() if entry.build else entry.parts)
+    if entry.build:
+        names["groups"].append(entry.group)
+    elif any(part.kind == "extra" and lock.parts[part] for part in entry.parts):
+        names["groups"].append(_DEFAULT_EXTRAS)
+    tests = [f"'{name}' in extras" for name in names["extras"]]
+    return " or ".join(tests + [f"'{name}' in dependency_groups" for name in names["groups"]])
 
 
 def _flavour(device: Device) -> dict[str, str]:
@@ -57,6 +81,7 @@ def _record(record: Record) -> dict[str, Any]:
             "root": "" if record.root == os.curdir else record.root,
             "watched": dict(record.watched),
             "indexes": list(record.indexes),
+            "parts": record.parts,
         }
     )
 
@@ -87,7 +112,7 @@ def _plan(plan: BuildPlan) -> dict[str, Any]:
     return {k.replace("_", "-"): v for k, v in fields if v or k not in BuildPlan._field_defaults}
 
 
-def _package(entry: Entry) -> dict[str, Any]:
+def _package(entry: Entry, lock: Lock) -> dict[str, Any]:
     kind, plan = entry.artifact.kind, entry.build
     # A build may stamp a version of its own, which installers then refuse.
     is_versioned = kind == "sdist" or entry.action == "wheel"
@@ -99,13 +124,14 @@ def _package(entry: Entry) -> dict[str, Any]:
         "cuda": entry.cuda,
         "kernels": entry.kernels,
         "needs": list(entry.needs),
+        **_names(entry.parts),
         "build": plan and _plan(plan),
     }
     return _filled(
         {
             "name": entry.name,
             "version": is_versioned and entry.version,
-            "marker": plan and f"'{entry.group}' in dependency_groups",
+            "marker": _marker(entry, lock),
             "index": entry.index_url,
             kind: [_artifact(entry.artifact)] if kind == "wheels" else _artifact(entry.artifact),
             "tool": {"cwlock": _filled(evidence)},

@@ -11,7 +11,7 @@ from packaging.version import Version
 
 from cwlock.errors import InputError, error_at, quoted
 from cwlock.findings import Code
-from cwlock.inputs.model import ALL_EXTRAS, Invocation, Line
+from cwlock.inputs.model import ALL_EXTRAS, Invocation, Line, Part
 from cwlock.inputs.requirement import split
 from cwlock.lock.model import Entry
 from cwlock.solve.request import Request
@@ -58,7 +58,13 @@ class Asked:
 
         self.overrides = _by_name(self._read(inputs.overrides))
         self.constraints = _by_name(self._read(inputs.constraints))
-        projects = [x for line in inputs.requirements for x in self._of_project(line, options)]
+        self._unnamed: dict[str | None, str] = {}
+        self._parts = inputs.parts
+        self._declared: dict[Part | None, list[Line]] = defaultdict(list)
+        for line in inputs.requirements:
+            for part, need in self._of_project(line, options):
+                self._declared[part].append(need)
+        projects = list(dict.fromkeys(x for lines in self._declared.values() for x in lines))
         self.from_projects = [line.text for line in projects]
         stated = [line for line in inputs.requirements if not line.project_folder]
         if inputs.requirements and not (stated or projects):
@@ -75,6 +81,17 @@ class Asked:
     @property
     def requested(self) -> list[str]:
         return sorted({want.name for want in self.requirements})
+
+    def by_part(self) -> dict[Part | None, list[Requirement]]:
+        """What each extra and group asks for, and under None the rest. Empty without any."""
+        found: dict[Part | None, list[Requirement]] = {}
+        for part in dict.fromkeys([*self._parts, *self._declared]) if self._parts else ():
+            found[part] = []
+            for line in (*self._parts.get(part, ()), *self._declared.get(part, ())):
+                for need in () if line.project_folder else self._applying(line):
+                    name = line.name or self._unnamed[line.path or need.url]
+                    found[part].append(_bare(name, need))
+        return found
 
     def is_pinned(self, candidate: "Candidate") -> bool:
         pin = self.pins.get(candidate.name)
@@ -93,28 +110,30 @@ class Asked:
         """Accepting the note that a rule applied does not switch the rule off."""
         return code != Code.RULE_APPLIED and bool(self.accepts(code, name))
 
-    def _of_project(self, line: Line, options: Invocation) -> Iterator[Line]:
-        """What a build file requires on this target, with the chosen extras."""
+    def _of_project(self, line: Line, options: Invocation) -> Iterator[tuple[Part | None, Line]]:
+        """What a build file requires on this target, alone and with each chosen extra."""
         if not line.project_folder:
             return
         info = self.locator.own(os.path.join(self._root, line.project_folder))
         defined = set(map(normalise, info.extras))
-        pending = ["", *(sorted(defined) if ALL_EXTRAS in options.extras else options.extras)]
-        for extra in pending:
-            if extra and extra not in defined and len(options.files) == 1:
-                message = f"there is no extra {quoted(extra)} in {line.origin}"
-                raise InputError(message, suggestion(extra, defined))
-            try:
-                needs = self._environment.applying(info.requires or (), extra)
-            except ValueError as error:
-                cause = str(error).partition("\n")[0]
-                raise error_at(line.origin, f"cannot read it: {cause}", "correct it") from error
-            for need in needs:
-                if normalise(need.name) == normalise(info.name):
-                    pending += sorted(set(map(normalise, need.extras)) - set(pending))
-                else:
-                    text = str(split(str(need))._replace(marker=""))
-                    yield Line(normalise(need.name), text, line.origin)
+        for chosen in ["", *(sorted(defined) if ALL_EXTRAS in options.extras else options.extras)]:
+            pending = [chosen]
+            for extra in pending:
+                if extra and extra not in defined and len(options.files) == 1:
+                    message = f"there is no extra {quoted(extra)} in {line.origin}"
+                    raise InputError(message, suggestion(extra, defined))
+                try:
+                    needs = self._environment.applying(info.requires or (), extra)
+                except ValueError as error:
+                    cause = str(error).partition("\n")[0]
+                    raise error_at(line.origin, f"cannot read it: {cause}", "correct it") from error
+                for need in needs:
+                    if normalise(need.name) == normalise(info.name):
+                        pending += sorted(set(map(normalise, need.extras)) - set(pending))
+                    else:
+                        text = str(split(str(need))._replace(marker=""))
+                        part = Part("extra", chosen) if chosen else None
+                        yield part, Line(normalise(need.name), text, line.origin)
 
     def _read(self, lines: Iterable[Line]) -> list[AskedFor]:
         asked: list[AskedFor] = []
@@ -130,18 +149,19 @@ class Asked:
                 ) from error
         return sorted(asked, key=lambda want: (want.name, str(want.requirement)))
 
+    def _applying(self, line: Line) -> list[Requirement]:
+        return self._environment.applying([line.text if line.name else f"unnamed{line.text}"])
+
     def _want(self, line: Line) -> AskedFor | None:
-        found = self._environment.applying([line.text if line.name else f"unnamed{line.text}"])
-        if not found:
+        if not (found := self._applying(line)):
             return None
         requirement, name = found[0], line.name
         if url := url_of(line.path, self._root) if line.path else requirement.url:
             direct = self.locator.locate(name, url, line.origin, line.editable)
-            name = direct.name
+            name = self._unnamed[line.path or requirement.url] = direct.name
             if self.direct.setdefault(name, direct) != direct:
                 raise InputError(f"{line.origin}: {name} has two sources", "keep one of them")
-            extras = f"[{','.join(sorted(requirement.extras))}]" if requirement.extras else ""
-            requirement = parse(name + extras)
+            requirement = _bare(name, requirement)
         if line.index:
             self.bindings[name] = line.index
         if line.hashes:
@@ -149,6 +169,11 @@ class Asked:
         if pins_exactly(requirement):
             self.exact.add(name)
         return AskedFor(name, requirement, line.origin)
+
+
+def _bare(name: str, requirement: Requirement) -> Requirement:
+    """Only the package and its extras."""
+    return parse(f"{name}[{','.join(sorted(requirement.extras))}]")
 
 
 def _by_name(asked: list[AskedFor]) -> dict[str, list[AskedFor]]:

@@ -3,14 +3,17 @@
 import contextlib
 from collections.abc import Iterator
 
+from packaging.version import Version
+
 from cwlock.errors import OfflineError
 from cwlock.findings import Code, Finding
 from cwlock.knowledge.rules import Rule
 from cwlock.solve.candidates import Candidate, days_between
 from cwlock.solve.causes import NO_FILE, YANKED, Limit, Need, Rejection
 from cwlock.solve.explain import Line, as_asked, explain, focused
+from cwlock.solve.graph import Graph
 from cwlock.solve.resolver import Resolver
-from cwlock.solve.search import ABSENT, GaveUp, Impossible
+from cwlock.solve.search import ABSENT, Edge, GaveUp, Impossible
 from cwlock.solve.selection import Choice
 from cwlock.solve.verify import Needs
 from cwlock.solve.window import Solution
@@ -43,6 +46,10 @@ def passed_over(resolver: Resolver, solution: Solution, newer: Candidate) -> str
         return "; ".join(parts + [f"an older {other} would be needed" for other in kept[:1]])
     except (GaveUp, OfflineError):
         return "it was not examined"
+    if (pin := resolver.request.pins.get(name)) and Version(pin.version) == newer.version:
+        others = [o for o, c in solution.items() if resolver.asked.is_pinned(c)]
+        if moved := sorted(o for o in others if trial.get(o, solution[o]) is not solution[o]):
+            return f"it does not go with the pin of {', '.join(moved[:3])}"
     if resolver.asked.is_pinned(solution[name]):
         return f"the lock keeps its pin; `cwlock resolve -P {name}` moves it"
     if resolver.request.shared.get(name) == solution[name].public:
@@ -93,6 +100,24 @@ def held_back(resolver: Resolver, solution: Solution) -> Iterator[Finding]:
             )
 
 
+def pins_moved(resolver: Resolver, solution: Solution) -> Iterator[Finding]:
+    """Each of another tool's pins that the target could not keep."""
+    request = resolver.request
+    for name, pin in sorted(request.pins.items()) if request.adopted_from else ():
+        chosen, version = solution.get(name), Version(pin.version)
+        if not chosen or chosen.direct or chosen.version == version:
+            continue
+        same = [c for c in resolver.candidates[name] if c.public == Version(version.public)]
+        if chosen in same:
+            cause = f"it is the same release, built for {resolver.target.device.tag}"
+        elif same:
+            cause = passed_over(resolver, solution, max(same, key=lambda c: c.version == version))
+        else:
+            cause = "no index in use offers it"
+        message = f"{chosen}, not {version} as in {request.adopted_from}: {cause}"
+        yield Finding(Code.PIN_MOVED, "note", name, message)
+
+
 def _lacks_file(resolver: Resolver, candidate: Candidate) -> bool:
     choice = resolver.graph.selector.select(candidate)
     return isinstance(choice, Rejection) and choice.code == NO_FILE
@@ -105,22 +130,25 @@ def _counts(resolver: Resolver, candidate: Candidate) -> bool:
     return not (isinstance(choice, Rejection) and choice.code == YANKED)
 
 
-def rules_applied(resolver: Resolver, solution: Solution, needs: Needs) -> Iterator[Finding]:
+def _bounding(graph: Graph, solution: Solution) -> Iterator[tuple[Edge, Candidate, Rule]]:
+    """Each bound that a rule about one chosen package puts on another."""
+    for candidate in solution.values():
+        for edge in graph.edges_of(candidate) if graph.rules.about(candidate.name) else ():
+            if isinstance(edge.cause, Need) and edge.cause.rule and edge.node in solution:
+                yield edge, candidate, edge.cause.rule
+
+
+def rules_overriding(resolver: Resolver, solution: Solution) -> Iterator[Finding]:
+    for edge, parent, rule in _bounding(resolver.graph, solution):
+        if rule.overrides:
+            yield _applied(rule, solution[edge.node], f"overrides {parent}'s pin")
+
+
+def rules_barring(resolver: Resolver, solution: Solution, needs: Needs) -> Iterator[Finding]:
     """A rule has changed the answer when it bars the release that the metadata alone allows."""
     graph = resolver.graph
-    bounding = [
-        edge
-        for candidate in solution.values()
-        if graph.rules.about(candidate.name)
-        for edge in graph.edges_of(candidate)
-        if isinstance(edge.cause, Need) and edge.cause.rule
-    ]
-    for edge in bounding:
-        assert isinstance(edge.cause, Need) and edge.cause.rule
-        rule = edge.cause.rule
-        if edge.node in solution and rule.overrides:
-            yield _applied(rule, solution[edge.node], f"overrides {edge.cause.parent}'s pin")
-        elif edge.node in solution:
+    for edge, _, rule in _bounding(graph, solution):
+        if not rule.overrides:
             obvious = _obvious(resolver, solution[edge.node], needs)
             if obvious and not graph.candidates.mask_of(edge.node, [obvious]) & edge.allowed:
                 yield _applied(rule, solution[edge.node], f"is taken over {obvious.public}")

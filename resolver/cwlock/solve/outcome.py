@@ -7,15 +7,16 @@ from typing import NamedTuple
 from cwlock.compat import torch
 from cwlock.compat.model import Build, Judgement, Member, Scanned
 from cwlock.errors import InputError
-from cwlock.findings import Code, Finding, SetVariable, in_order
+from cwlock.findings import Code, Finding, SearchPath, SetVariable, fails, in_order
 from cwlock.index.remote import local_path
 from cwlock.inputs.digest import canonical_texts
+from cwlock.inputs.model import Part
 from cwlock.lock.model import Artifact, BuildPlan, Entry
 from cwlock.solve import notes
-from cwlock.solve.provenance import provenance
+from cwlock.solve.provenance import nightly_explained, provenance
 from cwlock.solve.resolver import Resolver
 from cwlock.solve.selection import UNREADABLE, Choice, consent_hint
-from cwlock.solve.verify import verify
+from cwlock.solve.verify import parts_needing, verify
 from cwlock.solve.window import Solution
 from cwlock.target.markers import parse
 from cwlock.target.model import Nvidia, Target
@@ -29,6 +30,7 @@ class Locked(NamedTuple):
     sha256: str
     needs: tuple[str, ...]
     build: Build | None
+    parts: tuple[Part, ...] = ()
 
     def entry(self, folder: str) -> Entry:
         """For a lock in `folder`."""
@@ -56,6 +58,7 @@ class Locked(NamedTuple):
             kernels=" ".join(map(str, judgement.images)),
             needs=self.needs,
             build=self._plan(),
+            parts=self.parts,
         )
 
     def _artifact(self, folder: str) -> Artifact:
@@ -94,6 +97,8 @@ class Locked(NamedTuple):
 class Outcome(NamedTuple):
     """The answer for one target. With no solution, `packages` is empty and a finding says why.
 
+    `lasting` are the findings for the lock, which no release upstream can change.
+    `libraries` are the folders that the loader must search.
     `skipped` pairs each index that could not be reached with the cause.
     """
 
@@ -104,6 +109,9 @@ class Outcome(NamedTuple):
     overrides: tuple[str, ...] = ()
     skipped: tuple[tuple[str, str], ...] = ()
     declared: tuple[str, ...] = ()
+    lasting: tuple[Finding, ...] = ()
+    parts: tuple[Part, ...] = ()
+    libraries: tuple[str, ...] = ()
 
 
 def conclude(resolver: Resolver, solution: Solution, remarks: tuple[Finding, ...] = ()) -> Outcome:
@@ -118,6 +126,8 @@ def conclude(resolver: Resolver, solution: Solution, remarks: tuple[Finding, ...
         _locked(resolver, solution, name, tuple(sorted(dependencies[name] - {name})))
         for name in sorted(solution)
     ]
+    parts = parts_needing(solution, graph)
+    packages = [each._replace(parts=parts.get(each.member.name, ())) for each in packages]
     review = resolver.judge.review(package.member for package in packages)
     findings = [
         *review,
@@ -125,10 +135,9 @@ def conclude(resolver: Resolver, solution: Solution, remarks: tuple[Finding, ...
         *(
             finding
             for each in packages
-            for finding in provenance(resolver, solution, each.choice, each.member, each.build)
+            for finding in provenance(resolver, each.choice, each.member, each.build)
         ),
-        *notes.held_back(resolver, solution),
-        *notes.rules_applied(resolver, solution, needs),
+        *notes.rules_overriding(resolver, solution),
         *skipped_indexes(resolver),
         *resolver.request.idle_acceptances(),
         *_undated(resolver, solution),
@@ -141,20 +150,39 @@ def conclude(resolver: Resolver, solution: Solution, remarks: tuple[Finding, ...
         message = f"no fitting build for CUDA {device.cuda} was found, so {device.tag} is used"
         findings.append(Finding(Code.RULE_APPLIED, "note", torch.NAME, message))
     variables = {f.remedy.variable: f.remedy for f in review if isinstance(f.remedy, SetVariable)}
+    searched = (f.remedy for f in review if isinstance(f.remedy, SearchPath))
     overrides = {
         str(requirement)
         for name, parents in needs.items()
         for parent, _ in parents
         for requirement in graph.overriding(solution.get(parent), name)[0]
     }
+    moved = list(notes.pins_moved(resolver, solution))
+    said = {finding.package for finding in moved}
+    passing = [
+        *moved,
+        *(
+            f
+            for f in notes.held_back(resolver, solution)
+            if f.package not in said or fails([f], True)
+        ),
+        *notes.rules_barring(resolver, solution, needs),
+    ]
+    for each in packages:
+        if each.choice.candidate.is_nightly:
+            passing.append(nightly_explained(resolver, solution, each.choice))
+    shown = [f for f in findings if f.code != Code.NIGHTLY] + passing
     return Outcome(
         target,
         packages,
-        in_order(map(resolver.request.accepted, findings)),
+        in_order(map(resolver.request.accepted, shown)),
         tuple(sorted(variables.values())),
         tuple(sorted(overrides)),
         skip_causes(resolver),
         tuple(canonical_texts(graph.asked.from_projects)),
+        in_order(map(resolver.request.accepted, findings)),
+        tuple(filter(None, graph.asked.by_part())),
+        tuple(sorted({folder for remedy in searched for folder in remedy.folders})),
     )
 
 

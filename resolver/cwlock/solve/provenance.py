@@ -17,7 +17,7 @@ from cwlock.solve.window import Solution
 
 
 def provenance(
-    resolver: Resolver, solution: Solution, choice: Choice, member: Member, build: Build | None
+    resolver: Resolver, choice: Choice, member: Member, build: Build | None
 ) -> Iterator[Finding]:
     candidate, name, evidence = choice.candidate, member.name, member.evidence
     if build:
@@ -36,7 +36,7 @@ def provenance(
             hint = f"it has: {', '.join(choice.extras) or 'none'}"
             yield Finding(Code.MISSING_EXTRA, "warning", name, message, hint)
     if candidate.is_nightly:
-        yield _nightly(resolver, solution, choice)
+        yield _nightly(resolver, choice)
 
 
 def _installed_from_source(resolver: Resolver, candidate: Candidate) -> Finding:
@@ -76,18 +76,24 @@ def _built(resolver: Resolver, candidate: Candidate, build: Build) -> Finding:
     return Finding(Code.SOURCE_BUILD, "warning", name, message, "; ".join(dict.fromkeys(hints)))
 
 
-def _nightly(resolver: Resolver, solution: Solution, choice: Choice) -> Finding:
+def _nightly(resolver: Resolver, choice: Choice) -> Finding:
     candidate, name, index = choice.candidate, choice.candidate.name, choice.candidate.index
     assert index is not None
     is_asked = name in resolver.asked.nightly or index.role != "beside"
     why = "as asked" if is_asked else "since no release fits"
-    releases = (c for c in resolver.candidates[name] if not c.is_last_resort and not c.variant)
-    if newest := next(releases, None):
-        why += f" ({newest}: {notes.passed_over(resolver, solution, newest)})"
-    latest = resolver.registry.newest_release(name)
-    if latest and latest.release[:2] > candidate.public.release[:2]:
-        why += f"; its version lies below the release {latest}, so its page may get no new builds"
     hint = "nightlies can vanish or be replaced: keep a copy of the wheel"
     if index.commit_url and choice.file and "/nightly/" in choice.file.url:
         hint += f"; its page gives no commit, so pin one with --nightly {name}=COMMIT"
     return Finding(Code.NIGHTLY, "warning", name, f"{candidate} is a nightly, taken {why}", hint)
+
+
+def nightly_explained(resolver: Resolver, solution: Solution, choice: Choice) -> Finding:
+    """Its finding, with what today's releases have to do with it."""
+    finding, candidate, more = _nightly(resolver, choice), choice.candidate, ""
+    others = resolver.candidates[candidate.name]
+    if newest := next((c for c in others if not c.is_last_resort and not c.variant), None):
+        more += f" ({newest}: {notes.passed_over(resolver, solution, newest)})"
+    latest = resolver.registry.newest_release(candidate.name)
+    if latest and latest.release[:2] > candidate.public.release[:2]:
+        more += f"; its version lies below the release {latest}, so its page may get no new builds"
+    return finding._replace(message=finding.message + more)

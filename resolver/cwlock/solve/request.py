@@ -23,6 +23,8 @@ class Request(NamedTuple):
     """A project's inputs, the means to look things up, and what should stay as it is.
 
     `pins` are the entries of the `previous` lock that stay, and `upgrade` those let go by name.
+    After a merge, `rivals` are the other side's versions, for pins that cannot stay.
+    `adopted_from` is another tool's file, if the pins come from one.
     `shared` are the versions of other targets, which count after the pins. With `nearest`, one of
     those that must move goes to a neighbouring release and not to the newest. Packages
     that are `given` are there already, at those versions, and are left out of the answer.
@@ -35,6 +37,8 @@ class Request(NamedTuple):
     reader: Reader
     pins: Mapping[str, Entry] = {}
     upgrade: Sequence[str] = ()
+    rivals: Mapping[str, Version] = {}
+    adopted_from: str = ""
     shared: Mapping[str, Version] = {}
     nearest: bool = False
     previous: Lock | None = None

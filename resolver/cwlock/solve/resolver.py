@@ -80,7 +80,7 @@ class Resolver:
     def _is_new_stack(self) -> bool:
         """On another CUDA or platform, an old triton pin would pick an arbitrary vllm."""
         previous = self.request.previous
-        if previous is None or not self.request.pins:
+        if previous is None or not self.request.pins or self.request.adopted_from:
             return False
         before, now = previous.target, self.target
         same_builds = (before.device.tag, before.host.platform) == (
@@ -110,7 +110,7 @@ class Resolver:
         releases = {name: Version(entry.version) for name, entry in sorted(pins.items())}
         self._prefetcher.pinned([*releases, *self.request.shared])
         preferences = []
-        for versions in (releases, self.request.shared):
+        for versions in (releases, self.request.rivals, self.request.shared):
             for name in sorted(versions, key=lambda name: name not in requested):
                 public = Version(versions[name].public)
                 same = [c for c in candidates[name] if c.public == public]
@@ -128,7 +128,8 @@ class Resolver:
             same = [
                 c
                 for c in candidates[name]
-                if (c.source, c.version) == (entry.source, releases[name])
+                if c.version == releases[name]
+                and (c.source == entry.source if entry.source else not c.fallback)
             ]
             if same and len(candidates.same_release(same[0])) >= len(same):
                 preferences.append((name, candidates.mask_of(name, same) | ABSENT))

@@ -1,4 +1,4 @@
-"""Resolving for a target whose CUDA release may be open, and for several targets together."""
+"""Resolving for one target, whose CUDA release and driver may be open."""
 
 import contextlib
 from typing import Any, NamedTuple
@@ -32,7 +32,7 @@ class Job(NamedTuple):
     may_raise_driver: bool = False
 
 
-class _Solved(NamedTuple):
+class Solved(NamedTuple):
     """A solution, and the resolver that found it."""
 
     resolver: Resolver
@@ -45,19 +45,23 @@ class _Solved(NamedTuple):
         return list(map(self.resolver.request.accepted, self.resolver.judge.review(members)))
 
     @property
+    def health(self) -> tuple[bool, bool]:
+        """Whether it has no error, and whether every package has its own CUDA major to run on."""
+        findings = self.findings()
+        is_mixed = any(f.code == Code.CUDA_MISMATCH and f.severity != "note" for f in findings)
+        return not fails(findings), not is_mixed
+
+    @property
     def versions(self) -> dict[str, Version]:
         return {name: candidate.public for name, candidate in sorted(self.solution.items())}
 
 
-def resolve(jobs: list[Job]) -> list[Outcome]:
-    results = [_best_flavour(job) for job in jobs]
-    solved = [result for result in results if isinstance(result, _Solved)]
-    if len(solved) == len(results) > 1:
-        results = list(_aligned(solved))
-    return [conclude(*result) if isinstance(result, _Solved) else result for result in results]
+def resolve(job: Job) -> Outcome:
+    result = best_flavour(job)
+    return conclude(*result) if isinstance(result, Solved) else result
 
 
-def _best_flavour(job: Job) -> _Solved | Outcome:
+def best_flavour(job: Job) -> Solved | Outcome:
     """Flavours are tried in order of promise, so that few of them need a scan."""
     budget = ScanBudget()
     resolvers = [
@@ -74,7 +78,7 @@ def _best_flavour(job: Job) -> _Solved | Outcome:
             )
         except (Impossible, GaveUp) as failure:
             failures[resolver] = failure
-    best: tuple[tuple[Any, ...], _Solved] | None = None
+    best: tuple[tuple[Any, ...], Solved] | None = None
     flawed: set[int] = set()
     for hope, resolver in sorted(hopes, key=lambda row: row[0], reverse=True):
         if best and best[0] >= (_SOUND, hope):
@@ -86,7 +90,7 @@ def _best_flavour(job: Job) -> _Solved | Outcome:
         except (Impossible, GaveUp) as failure:
             failures[resolver] = failure
             continue
-        health = _SOUND if len(hopes) == 1 or job.request.nearest else _health(solved)
+        health = _SOUND if len(hopes) == 1 or job.request.nearest else solved.health
         # Another minor seldom mends a flaw, and each would cost its own scans.
         flawed.update([] if health == _SOUND else [_major(resolver)])
         merit = (health, _merit(solved.resolver, solved.solution))
@@ -114,17 +118,10 @@ def _major(resolver: Resolver) -> int:
     return device.cuda.major if isinstance(device, Nvidia) else 0
 
 
-def _health(solved: _Solved) -> tuple[bool, bool]:
-    """Whether it has no error, and whether every package has its own CUDA major to run on."""
-    findings = solved.findings()
-    is_mixed = any(f.code == Code.CUDA_MISMATCH and f.severity != "note" for f in findings)
-    return not fails(findings), not is_mixed
-
-
-def _solved(job: Job, resolver: Resolver) -> _Solved:
+def _solved(job: Job, resolver: Resolver) -> Solved:
     """A driver that was only assumed rises to what the stack needs. Raises as `solve` does."""
     device = resolver.target.device
-    solved = _Solved(resolver, resolver.solve())
+    solved = Solved(resolver, resolver.solve())
     if not (job.may_raise_driver and isinstance(device, Nvidia)):
         return solved
     errors = [finding for finding in solved.findings() if finding.severity == "error"]
@@ -132,17 +129,17 @@ def _solved(job: Job, resolver: Resolver) -> _Solved:
     return _on_driver(resolver, device, wanted) if wanted else solved
 
 
-def _on_driver(resolver: Resolver, device: Nvidia, wanted: list[tuple[int, Any]]) -> _Solved:
+def _on_driver(resolver: Resolver, device: Nvidia, wanted: list[tuple[int, Any]]) -> Solved:
     driver, package = max(wanted)
     target = resolver.target._replace(device=device._replace(driver=driver))
     raised = Resolver(resolver.request, target)
     message = f"{package} needs driver {driver}, so that is assumed in place of {device.driver}"
     hint = "if the machine's driver is older, name it with --driver"
     remark = Finding(Code.DRIVER_TOO_OLD, "note", package, message, hint)
-    return _Solved(raised, raised.solve(), (remark,))
+    return Solved(raised, raised.solve(), (remark,))
 
 
-def _rescued(failures: dict[Resolver, Impossible | GaveUp]) -> _Solved | None:
+def _rescued(failures: dict[Resolver, Impossible | GaveUp]) -> Solved | None:
     """A solution on a newer driver, for a dead end in which the assumed one had a part."""
     for resolver, failure in failures.items():
         wanted = [
@@ -182,14 +179,24 @@ def _weight(
     )
 
 
+def moved_pins(request: Request, solution: Solution) -> set[str]:
+    """Those that are at another release. Another build of the same one has not moved."""
+    releases = {name: pin.version.partition("+")[0] for name, pin in request.pins.items()}
+    return {n for n, c in solution.items() if n in releases and Version(releases[n]) != c.public}
+
+
 def _merit(resolver: Resolver, solution: Solution) -> tuple[Any, ...]:
-    """The newest stack; among equals, the newest CUDA that the driver knows in full."""
+    """The most pins kept, then the newest stack, then the newest CUDA that the driver knows."""
     target = resolver.target
     if resolver.request.nearest:
         return (*_nearness(resolver, solution), target.device.merit[-1:])
     names = sorted({*resolver.asked.requested, *({torch.NAME} & set(solution))})
     requested = [solution[name] for name in resolver.asked.requested]
+    moved = moved_pins(resolver.request, solution)
     return (
+        -len(moved.intersection(names)),
+        -len(moved),
+        sum(map(resolver.asked.is_pinned, solution.values())),
         -sum(candidate.is_nightly for candidate in requested),
         sorted(candidate.released[:10] for candidate in requested),
         [solution[name].public for name in names],
@@ -207,29 +214,3 @@ def _nearness(resolver: Resolver, solution: Solution) -> tuple[int, int]:
                 len({c.public for c in resolver.candidates[name] if low < c.public <= high})
             )
     return -len(distances), -sum(distances)
-
-
-def _aligned(solved: list[_Solved]) -> list[_Solved]:
-    """Offer each target's versions to all the others, and keep the offer that unites most."""
-
-    def spread(group: list[_Solved]) -> int:
-        pairs = {pair for member in group for pair in member.versions.items()}
-        return len(pairs) - len({name for name, _ in pairs})
-
-    best = solved
-    for leader in solved:
-        if not spread(best):
-            break
-        group = [member if member is leader else _following(member, leader) for member in solved]
-        if spread(group) < spread(best):
-            best = group
-    return best
-
-
-def _following(member: _Solved, leader: _Solved) -> _Solved:
-    request = member.resolver.request._replace(shared=leader.versions)
-    resolver = Resolver(request, member.resolver.target)
-    try:
-        return _Solved(resolver, resolver.solve(), member.remarks)
-    except (Impossible, GaveUp):
-        return member

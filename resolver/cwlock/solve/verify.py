@@ -4,6 +4,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from cwlock.errors import CwlockError
+from cwlock.inputs.model import Part
 from cwlock.solve.candidates import Candidate
 from cwlock.solve.graph import Graph
 from cwlock.solve.selection import Choice
@@ -15,11 +16,27 @@ Needs = dict[str, list[tuple[str, Requirement]]]
 
 def verify(solution: Solution, graph: Graph) -> Needs:
     """For each package, who needs it and with what requirement. The user is the empty name."""
+    needs = _reached(solution, graph, [want.requirement for want in graph.asked.requirements])
+    if strays := sorted(set(solution) - set(needs)):
+        raise _fault(f"nothing needs {strays[0]}")
+    return needs
+
+
+def parts_needing(solution: Solution, graph: Graph) -> dict[str, tuple[Part, ...]]:
+    """For each package that only extras or groups bring in, which of them do."""
+    asked = graph.asked.by_part()
+    reached = {part: _reached(solution, graph, roots) for part, roots in asked.items()}
+    return {
+        name: tuple(sorted(part for part in reached if part and name in reached[part]))
+        for name in solution
+        if name not in reached.get(None, solution)
+    }
+
+
+def _reached(solution: Solution, graph: Graph, roots: list[Requirement]) -> Needs:
     needs: Needs = {}
     expanded = set()
-    pending: list[tuple[Candidate | None, Requirement]] = [
-        (None, want.requirement) for want in graph.asked.requirements
-    ]
+    pending: list[tuple[Candidate | None, Requirement]] = [(None, root) for root in roots]
     while pending:
         parent, declared = pending.pop()
         name = normalise(declared.name)
@@ -41,8 +58,6 @@ def verify(solution: Solution, graph: Graph) -> Needs:
                 expanded.add((name, extra))
                 lines = choice.requires + (() if extra else choice.build_requires)
                 pending += [(candidate, r) for r in graph.environment.applying(lines, extra)]
-    if strays := sorted(set(solution) - set(needs)):
-        raise _fault(f"nothing needs {strays[0]}")
     return needs
 
 

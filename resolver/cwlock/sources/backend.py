@@ -38,13 +38,18 @@ def run_backend(path: str, setting: BuildSetting, client: Client) -> SourceInfo:
     ) -> None:
         uv = [find_uv(environ), "run", "--quiet", "--no-project", "--isolated"]
         uv += [] if environ["UV_DEFAULT_INDEX"] else ["--no-index"]
-        uv += ["--python", setting.python, *(f"--with={need}" for need in needs), "python"]
+        uv += ["--python", python, *(f"--with={need}" for need in needs), "python"]
         _run([*uv, *cmd[1:]], cwd, {**environ, **(extra_environ or {})}, deadline)
 
     with tempfile.TemporaryDirectory(prefix="cwlock-") as scratch:
         folder = path if os.path.isdir(path) else unpack(path, os.path.join(scratch, "source"))
         info = read_tree(folder)
-        needs = [*info.build_requires, *([torch.NAME] if info.is_extension else [])]
+        python, needs = setting.python, list[str]()
+        try:
+            run(["python", "-c", ""], scratch)
+        except subprocess.SubprocessError:
+            python = sys.executable
+        needs += [*info.build_requires, *([torch.NAME] if info.is_extension else [])]
         project = os.path.join(folder, "pyproject.toml")
         text = read_text(project) if os.path.isfile(project) else ""
         system = parse_toml(text, project).table("build-system")
@@ -76,6 +81,7 @@ def run_backend(path: str, setting: BuildSetting, client: Client) -> SourceInfo:
         requires_python=claim.requires_python,
         extras=claim.extras,
         build_requires=tuple(dict.fromkeys((*info.build_requires, *asked))),
+        stand_in="" if python == setting.python else "{}.{}".format(*sys.version_info),
     )
 
 

@@ -25,6 +25,7 @@ class SourceInfo(NamedTuple):
 
     `requires` is None, and `name` or `version` empty, when only running the build can tell.
     An extra's requirements carry an `extra == ...` marker, as in a wheel's metadata.
+    `stand_in` is the Python that its back end ran under, where the target's was not to be had.
     """
 
     name: str
@@ -35,6 +36,7 @@ class SourceInfo(NamedTuple):
     has_cuda: bool
     is_extension: bool
     extras: tuple[str, ...] = ()
+    stand_in: str = ""
 
 
 class Claim(NamedTuple):

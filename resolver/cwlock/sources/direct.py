@@ -107,7 +107,19 @@ class Locator(NamedTuple):
                 message = f"cannot keep a temporary copy of {file.filename}: {error.strerror}"
                 raise InputError(message, "free some space, or point TMPDIR elsewhere") from error
 
-        return SourceInfo(*self.files.remembered(f"sdist-{setting and setting.python}", file, read))
+        kind = f"sdist-{setting and setting.python}"
+        return self._noted(SourceInfo(*self.files.remembered(kind, file, read)))
+
+    def _noted(self, info: "SourceInfo") -> "SourceInfo":
+        if info.stand_in and self.setting:
+            message = (
+                f"uv has no Python {self.setting.python}, so the build of {info.name} told its "
+                f"requirements under Python {info.stand_in}"
+            )
+            self.files.client.warnings[message] = (
+                "install that Python, and run `cwlock cache clear`"
+            )
+        return info
 
     def own(self, folder: str) -> "SourceInfo":
         """The user's own project. Its back end is asked only what its files do not tell."""
@@ -123,7 +135,7 @@ class Locator(NamedTuple):
 
         client = self.files.client
         key = ("backend", path, setting.python)
-        return client.workers.result(key, lambda: run_backend(path, setting, client))
+        return self._noted(client.workers.result(key, lambda: run_backend(path, setting, client)))
 
     def _tree(self, name: str, folder: str, origin: str, *, is_own: bool = False) -> Direct:
         from cwlock.sources.tree import read_tree

@@ -15,16 +15,16 @@ _NO_LIST = re.compile(r"(?i)readme|licen[cs]e|version|\.(md|rst|py|pyx|c|cc|cpp|
 
 
 def read_tree(folder: str) -> SourceInfo:
-    return _declared(folder)._replace(has_cuda=_holds_cuda(folder))
+    return declared(folder)._replace(has_cuda=_holds_cuda(folder))
 
 
 def requires_python(folder: str) -> str:
-    return _declared(folder).requires_python
+    return declared(folder).requires_python
 
 
 def fingerprint(folder: str) -> str:
     """A digest of what the project requires; where only its build can tell, of what that reads."""
-    info = _declared(folder)
+    info = declared(folder)
     if info.requires is not None:
         texts = [*canonical_texts(info.requires), info.requires_python]
     else:
@@ -39,7 +39,7 @@ def fingerprint(folder: str) -> str:
     return hashlib.sha256(" ".join(" ".join(texts).split()).encode()).hexdigest()[:16]
 
 
-def _declared(folder: str) -> SourceInfo:
+def declared(folder: str) -> SourceInfo:
     read = _reader(folder)
     if all(read(path) is None for path in BUILD_FILES):
         raise InputError(

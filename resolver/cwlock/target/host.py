@@ -26,6 +26,11 @@ class Platform(NamedTuple):
         return self.sys_platform == "darwin"
 
     @property
+    def library_variable(self) -> str:
+        """Where the loader looks for CUDA's libraries."""
+        return "PATH" if self.is_windows else "LD_LIBRARY_PATH"
+
+    @property
     def marker(self) -> str:
         return f"sys_platform == '{self.sys_platform}' and platform_machine == '{self.machine}'"
 

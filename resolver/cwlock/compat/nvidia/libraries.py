@@ -6,7 +6,7 @@ from cwlock.binary.facts import Library
 from cwlock.compat import torch
 from cwlock.compat.model import Bound, Fault, Member
 from cwlock.compat.nvidia.supply import Part, Supply
-from cwlock.findings import Code, Finding
+from cwlock.findings import Code, Finding, SearchPath
 from cwlock.knowledge.base import without_cuda
 
 
@@ -21,7 +21,7 @@ def faults(supply: Supply, is_whole: bool) -> Iterator[Fault]:
             opens = (name for library in libraries for name in library.opens if has_kernels)
             opened = {p: name for p, name in supply.parts(opens).items() if p not in linked}
             fault = _missing(supply, member, linked, opened, is_whole)
-            yield from filter(None, [fault or _out_of_sight(supply, member, opened)])
+            yield from filter(None, [fault, _out_of_sight(supply, member, opened)])
 
 
 def _lacking(supply: Supply, member: Member, wanted: list[Part]) -> Iterator[Part]:
@@ -82,8 +82,9 @@ def _out_of_sight(supply: Supply, member: Member, opened: dict[Part, str]) -> Fa
     parts = [part for part in opened if part.wheel not in declared and supply.named(part.wheel)]
     if not parts or torch.NAME in supply.stack:
         return None
-    message = f"{member} opens {opened[parts[0]]} by name: {_search_path(supply, member, parts)}"
-    return Fault(Finding(Code.MISSING_LIBRARY, "note", member.name, message))
+    remedy = _search_path(supply, member, parts)
+    message = f"{member} opens {opened[parts[0]]} by name: {remedy}, as `cwlock run` does"
+    return Fault(Finding(Code.MISSING_LIBRARY, "note", member.name, message, remedy))
 
 
 def _same_number(member: Member, rival: Member, part: Part, filename: str) -> Bound:
@@ -100,7 +101,7 @@ def _wheel_name(supply: Supply, part: Part, consumer: Member) -> str:
     return part.wheel if is_plain else f"{part.wheel}-cu{major}"
 
 
-def _search_path(supply: Supply, member: Member, parts: list[Part]) -> str:
+def _search_path(supply: Supply, member: Member, parts: list[Part]) -> SearchPath:
     """The wheels without a suffix share one folder."""
     is_windows, folders = supply.host.platform.is_windows, []
     for part in parts:
@@ -109,8 +110,7 @@ def _search_path(supply: Supply, member: Member, parts: list[Part]) -> str:
         else:
             top, binaries = part.wheel.removeprefix("nvidia-").replace("-", "_"), "bin"
         folders.append(f"nvidia/{top}/{binaries if is_windows else 'lib'}")
-    variable = "PATH" if is_windows else "LD_LIBRARY_PATH"
-    return f"put {', '.join(dict.fromkeys(folders))} (in site-packages) on {variable}"
+    return SearchPath(supply.host.platform.library_variable, tuple(dict.fromkeys(folders)))
 
 
 def _undefined(supply: Supply, member: Member, libraries: list[Library]) -> Iterator[Fault]:

@@ -20,9 +20,16 @@ function Invoke-Uv([string[]]$arguments) {
 }
 
 function Invoke-Inventory([string[]]$arguments) {
-    $inventory | & $python -I - $venv $lock $project @arguments
+    $inventory | & $python -I - $venv $lock $project $omitted @arguments
     if ($LASTEXITCODE -eq 2) { throw [ArgumentException]'Nothing was changed.' }
     if ($LASTEXITCODE) { throw "cannot read $venv" }
+}
+
+function Test-Uv([version]$oldest) {
+    $found = [regex]::Match("$(& $uv --version)", '^uv (\d+\.\d+\.\d+)').Groups[1].Value
+    if (-not $found -or [version]$found -lt $oldest) {
+        Die "this needs uv $oldest or newer, and $uv is $found" 'upgrade it with: pip install -U uv'
+    }
 }
 
 function New-Environment([string]$version) {
@@ -59,4 +66,11 @@ function Sync-Environment([string]$hashes) {
         Invoke-Uv (@('pip', 'uninstall', '--python', $python) + $unwanted)
         Install-Wheels '--quiet', $hashes
     }
+}
+
+# Through a file, since uv rebuilds a folder that is named on its command line.
+function Install-Project([string]$folder) {
+    Invoke-Inventory 'editable', $folder
+    & $uv pip install --no-deps -r ([IO.Path]::Combine($venv, '.cwlock', 'project.txt')) --python $python
+    if ($LASTEXITCODE) { throw "error: the project itself was not installed`nhint: --no-install-project leaves it out" }
 }

@@ -7,7 +7,16 @@ export UV_PREVIEW_FEATURES="${UV_PREVIEW_FEATURES:-pylock}"
 python=$venv/bin/python
 effective=$venv/.cwlock/pylock.toml
 
-inventory() { inventory_program | "$python" -I - "$venv" "$lock" "$project" "$@"; }
+inventory() { inventory_program | "$python" -I - "$venv" "$lock" "$project" "$omitted" "$@"; }
+
+# check_uv MAJOR MINOR PATCH
+check_uv() {
+    found=$("$uv" --version | sed -n 's/^uv \([0-9]*\.[0-9]*\.[0-9]*\).*/\1/p')
+    oldest=$(printf '%s\n' "$found" "$1.$2.$3" | sort -t. -k1,1n -k2,2n -k3,3n | head -n 1)
+    [ "$oldest" = "$1.$2.$3" ] ||
+        die "this needs uv $1.$2.$3 or newer, and $uv is ${found:-something else}" \
+            'upgrade it with: pip install -U uv'
+}
 
 make_environment() {
     [ ! -x "$python" ] || return 0
@@ -40,4 +49,12 @@ uv_sync() {
     [ -n "$unwanted" ] || return 0
     "$uv" pip uninstall --python "$python" $unwanted || exit 1
     install_wheels --quiet "$@"
+}
+
+# Through a file, since uv rebuilds a folder that is named on its command line.
+install_project() {
+    inventory editable "$1" || exit
+    "$uv" pip install --no-deps -r "$venv/.cwlock/project.txt" --python "$python" && return
+    say 'error: the project itself was not installed' 'hint: --no-install-project leaves it out'
+    exit 1
 }

@@ -7,9 +7,11 @@ import glob
 import hashlib
 import json
 import os
+import pathlib
 import re
 import sys
 import sysconfig
+import urllib.parse
 from importlib import metadata
 from typing import Any
 
@@ -41,15 +43,28 @@ def value(key: str, entry: str) -> str:
     return "" if not match else json.loads(match[1]) if match[1][0] == '"' else match[1][1:-1]
 
 
+def unconditional(name: str, entry: str) -> str:
+    """The extras and groups are chosen already. Only a build still waits to be asked for."""
+    if f"'build-{name}' in" in value("marker", entry):
+        return entry
+    return re.sub(r"(?m)^\s*marker" + STRING, "", entry)
+
+
+def uri(folder: str) -> str:
+    return pathlib.Path(os.path.realpath(folder)).as_uri()
+
+
 class Inventory:
     """`notes` remember which file each package was installed from, since uv does not."""
 
-    def __init__(self, venv: str, lock: str, project: str) -> None:
+    def __init__(self, venv: str, lock: str, project: str, omitted: str) -> None:
         self.venv, self.lock, self.project = venv, lock, os.path.realpath(project)
         self.head, *entries = re.split(r"(?m)^(?=\[\[packages\]\])", read(lock))
         if not entries and not re.search(r"packages\s*=\s*\[\]", self.head):
             sys.exit(f"error: {lock} has no [[packages]] tables\nhint: run `cwlock resolve`")
-        self.wanted = {normal(value("name", entry)): entry for entry in entries}
+        self.locked = {normal(value("name", entry)): entry for entry in entries}
+        taken = (item for item in self.locked.items() if item[0] not in omitted.split(","))
+        self.wanted = {name: unconditional(name, entry) for name, entry in taken}
         sites = sorted({sysconfig.get_path("purelib"), sysconfig.get_path("platlib")})
         found = ((d.metadata["Name"], d) for d in metadata.distributions(path=sites))
         self.have = {normal(name): dist for name, dist in found if name}
@@ -84,7 +99,17 @@ class Inventory:
     def hashes(self) -> dict[str, str]:
         """Of what the main install covers. uv itself tells one commit or folder from another."""
         ours = (item for item in self.wanted.items() if item[0] not in self.foreign)
-        return {n: value("sha256", e) for n, e in ours if "dependency_groups" not in e}
+        return {n: value("sha256", e) for n, e in ours if not value("marker", e)}
+
+    def others(self) -> set[str]:
+        """What is installed beside the lock's packages and the project itself."""
+        folders = map(urllib.parse.unquote, [uri(self.project), *self.notes.get("projects", ())])
+        ours, names = set(folders), set(self.have) - set(self.wanted) - self.foreign
+        for name in sorted(names):
+            with contextlib.suppress(ValueError, KeyError):
+                url = json.loads(self.have[name].read_text("direct_url.json") or "")["url"]
+                names -= {name} if urllib.parse.unquote(url).rstrip("/") in ours else set()
+        return names
 
     def is_the_projects(self) -> bool:
         if self.notes.get("made-for") == self.project:
@@ -106,6 +131,11 @@ class Inventory:
         self.notes["made-for"] = self.project
         self.save()
 
+    def editable(self, folder: str) -> None:
+        write(os.path.join(self.venv, ".cwlock", "project.txt"), f"-e {uri(folder)}\n")
+        self.notes["projects"] = sorted({*self.notes.get("projects", ()), uri(folder)})
+        self.save()
+
     def prepare(self) -> list[str]:
         """Writes the lock without what another installer owns, and names what to reinstall."""
         for name in sorted(self.foreign & set(self.wanted)):
@@ -119,7 +149,7 @@ class Inventory:
             return "path = " + json.dumps(os.path.abspath(path), ensure_ascii=False)
 
         ours = "".join(e for name, e in self.wanted.items() if name not in self.foreign)
-        head = self.head if ours or not self.wanted else "packages = []\n" + self.head
+        head = self.head if ours or not self.locked else "packages = []\n" + self.head
         copy = head + re.sub(r"(?<![\w-])path" + STRING, absolute, ours)
         write(os.path.join(self.venv, ".cwlock", "pylock.toml"), copy)
         stale = (n for n, sha in self.hashes().items() if not self.is_current(n, sha))
@@ -144,7 +174,11 @@ class Inventory:
             lines = self.have[name].requires or () if name in self.have else ()
             needs = (re.split(r"[^\w.-]", line)[0] for line in lines if "extra ==" not in line)
             kept += set(map(normal, needs)) - set(kept)
-        names = sorted(set(self.have) - set(self.wanted) - self.foreign - set(kept))
+        names = sorted(self.others() - set(kept))
+        if os.environ.get("CWLOCK_KEEP"):
+            names = [n for n in names if n in self.notes["files"] and n not in self.locked]
+        for name in names:
+            self.notes["files"].pop(name, None)
         files = {str(path) for name in names for path in self.have[name].files or ()}
         for name in set(self.wanted) & set(self.have) if files else ():
             if not files.isdisjoint(map(str, self.have[name].files or ())):
@@ -153,7 +187,9 @@ class Inventory:
         return names
 
     def report(self) -> None:
-        extra = sorted(set(self.have) - set(self.wanted) - self.foreign - set(TOOLS))
+        extra = sorted(self.others() - set(TOOLS))
+        if os.environ.get("CWLOCK_KEEP"):
+            extra = [name for name in extra if name not in self.locked]
         locked = {name: value("version", self.wanted[name]) for name in self.wanted}
         other = {n: self.have[n].version for n in sorted(self.foreign & set(locked))}
         other = {name: version for name, version in other.items() if version != locked[name]}
@@ -170,4 +206,4 @@ class Inventory:
 
 
 if __name__ == "__main__":
-    print(*getattr(Inventory(*sys.argv[1:4]), sys.argv[4])(*sys.argv[5:]) or (), sep="\n", end="")
+    print(*getattr(Inventory(*sys.argv[1:5]), sys.argv[5])(*sys.argv[6:]) or (), sep="\n", end="")

@@ -1,0 +1,161 @@
+"""How two locks, or two folders of locks, differ."""
+
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from cwlock.api.results import findings_json
+from cwlock.api.session import Session
+from cwlock.errors import InputError
+from cwlock.findings import Finding
+from cwlock.inputs.text import read_text
+from cwlock.lock import changes, document
+from cwlock.lock.changes import Change
+from cwlock.lock.history import History
+from cwlock.lock.model import Entry, Lock
+
+
+class Difference(NamedTuple):
+    """Between two locks of one `name`. A side without that lock is None."""
+
+    name: str
+    old: Lock | None
+    new: Lock | None
+
+    @property
+    def changes(self) -> list[Change]:
+        return changes.between(*(lock.entries if lock else () for lock in (self.old, self.new)))
+
+    @property
+    def gained(self) -> list[Finding]:
+        return _only_in(self.new, self.old)
+
+    @property
+    def lost(self) -> list[Finding]:
+        return _only_in(self.old, self.new)
+
+    @property
+    def settings(self) -> list[str]:
+        """Changes that concern the whole lock, in words."""
+        if not (self.old and self.new):
+            lock = self.new or self.old
+            return [f"{'new' if self.new else 'deleted'}, for {lock and lock.target}"]
+        pairs = zip(_settings(self.old), _settings(self.new), strict=True)
+        return [f"{what}: {was} -> {now}" for (what, was), (_, now) in pairs if was != now]
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.settings or self.changes or self.gained or self.lost)
+
+    def to_json(self) -> dict[str, Any]:
+        packages = [
+            {"name": c.name, "old": _json(c.old), "new": _json(c.new), "details": list(c.details)}
+            for c in self.changes
+        ]
+        return {
+            "lock": self.name,
+            "old_target": self.old and self.old.target.to_json(),
+            "new_target": self.new and self.new.target.to_json(),
+            "settings": self.settings,
+            "packages": packages,
+            "findings_gained": findings_json(self.gained),
+            "findings_lost": findings_json(self.lost),
+        }
+
+
+def _only_in(lock: Lock | None, other: Lock | None) -> list[Finding]:
+    known = {finding[:4] for finding in other.findings} if other else set()
+    return [finding for finding in lock.findings if finding[:4] not in known] if lock else []
+
+
+def _settings(lock: Lock) -> Iterator[tuple[str, str]]:
+    yield "target", str(lock.target)
+    yield "system", lock.target.host.described
+    yield "overrides", ", ".join(lock.overrides) or "none"
+    yield (
+        "default extras and groups",
+        ", ".join(str(p) for p in lock.parts if lock.parts[p]) or "none",
+    )
+    yield "seal", "intact" if lock.is_untouched else "broken by an edit"
+
+
+def _json(entry: Entry | None) -> dict[str, Any] | None:
+    if not entry:
+        return None
+    return {
+        "version": entry.version,
+        "verdict": entry.verdict,
+        "action": entry.action,
+        "index": entry.source,
+        "file": entry.artifact.label,
+        "sha256": entry.artifact.sha256 or None,
+    }
+
+
+def diff(session: Session, old: str, new: str = "") -> list[Difference]:
+    """Each is a lock or a folder of locks, as a path or as REV:PATH.
+
+    Without `new`, it is the path in `old` as the working tree has it.
+    """
+    before = _Side.named(session, old)
+    if not (new or before.revision):
+        raise InputError(f"{old} has nothing to be compared with", "name a second lock")
+    after = _Side.named(session, new) if new else _Side(session, "", before.path)
+    if before.is_file and after.is_file:
+        return [Difference(after.path, before.lock(before.path), after.lock(after.path))]
+    names = {*before.names(), *after.names()}
+    for side in (before, after):
+        names = {os.path.basename(side.path)} if side.is_file else names
+    pairs = ((name, before.find(name), after.find(name)) for name in sorted(names))
+    if not (found := [Difference(*pair) for pair in pairs if any(pair[1:])]):
+        raise InputError("neither side has a lock of cwlock's", "name the folder that holds them")
+    return found
+
+
+class _Side(NamedTuple):
+    """A `path` in the working tree, or at a `revision`."""
+
+    session: Session
+    revision: str
+    path: str
+
+    @classmethod
+    def named(cls, session: Session, text: str) -> "_Side":
+        if os.path.exists(session.path(text)):
+            return cls(session, "", text)
+        revision, colon, path = text.partition(":")
+        if not revision or (not colon and text.endswith(".toml")):
+            raise InputError(f"there is no lock at {text}", "name a file, a folder or REV:PATH")
+        return cls(session, revision, path or os.curdir)
+
+    @property
+    def is_file(self) -> bool:
+        is_there = not self.revision and os.path.exists(path := self.session.path(self.path))
+        return not os.path.isdir(path) if is_there else self.path.endswith(".toml")
+
+    @property
+    def _history(self) -> History:
+        return History(self.session.folder, self.session.environ)
+
+    def names(self) -> list[str]:
+        if self.is_file:
+            return [os.path.basename(self.path)]
+        if self.revision:
+            names = self._history.names_in(self.revision, self.path)
+            return list(filter(document.is_lock_name, names))
+        folder = self.session.path(self.path)
+        return document.locks_in(folder) if os.path.isdir(folder) else []
+
+    def find(self, name: str) -> Lock | None:
+        """Another tool's lock counts as none."""
+        try:
+            path = self.path if self.is_file else os.path.normpath(os.path.join(self.path, name))
+            return self.lock(path) if name in self.names() else None
+        except document.ForeignError:
+            return None
+
+    def lock(self, path: str) -> Lock:
+        if not self.revision:
+            return document.parse(read_text(self.session.path(path)), path)
+        text = self._history.text(f"{self.revision}:./{path.replace(os.sep, '/')}")
+        return document.parse(text, f"{self.revision}:{path}")

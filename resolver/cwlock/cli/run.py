@@ -1,0 +1,103 @@
+"""cwlock run. On a current environment it imports little more than `check` does."""
+
+import argparse
+import contextlib
+import os
+import signal
+import sys
+from collections.abc import Iterator
+
+from cwlock.api.locks import doubts, lock_at
+from cwlock.cli import options, report, terminal
+from cwlock.cli.session import TerminalSession
+from cwlock.errors import InputError
+from cwlock.install import stamp
+from cwlock.install.variables import activated
+from cwlock.lock.model import Lock
+
+EXAMPLES = """
+  cwlock run python train.py --epochs 3   cwlock's own options go first
+  cwlock run --target cpu pytest
+  cwlock run --no-dev serve
+"""
+# As a shell has them.
+_NOT_RUNNABLE, _NOT_FOUND = 126, 127
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "command", nargs=argparse.REMAINDER, metavar="COMMAND", help="a program, or a .py file"
+    )
+    options.add_lock(parser, "--lock")
+    options.add_install(parser)
+    parser.add_argument("--no-sync", action="store_true", help="install nothing first")
+
+
+def run(args: argparse.Namespace) -> int:
+    command = args.command[1:] if args.command[:1] == ["--"] else args.command
+    if not (command and command[0]):
+        raise InputError("there is no command to run", "name one, as in `cwlock run python`")
+    session = TerminalSession(args)
+    lock = lock_at(session, args.lock, args.target, by_machine=True)
+    if report.refuses(doubts(session, lock), args):
+        return 1
+    lock, venv = options.wanted(args).of(lock), options.venv(args, session)
+    if not args.no_sync and (status := _synced(session, lock, venv, args)):
+        return status
+    if not os.path.isdir(venv):
+        raise InputError(f"there is no environment at {venv}", "run `cwlock sync`")
+    env, unmet = activated(lock, venv, session.environ)
+    for setting in unmet if args.strict or not args.quiet else ():
+        message = f"no {setting.program} of CUDA {setting.release} was found"
+        hint = f"install that toolkit and point CUDA_HOME at it, or {setting}"
+        terminal.complain("error" if args.strict else "warning", message, hint)
+    if unmet and args.strict:
+        return 1
+    if command[0].endswith(".py") and os.path.isfile(command[0]):
+        command = ["python", *command]
+    try:
+        return _become(command, env)
+    except OSError as error:
+        hint = "check the name, and that the lock or the project provides it"
+        terminal.complain("error", f"cannot run {command[0]}: {error.strerror}", hint)
+        return _NOT_FOUND if isinstance(error, FileNotFoundError) else _NOT_RUNNABLE
+
+
+def _synced(session: TerminalSession, lock: Lock, venv: str, args: argparse.Namespace) -> int:
+    with_project = not args.no_install_project
+    if stamp.holds(venv, lock, with_project):
+        return 0
+    from cwlock.cli.sync import install, statement
+
+    with _in_turn(lock.path):
+        if stamp.holds(venv, lock, with_project):
+            return 0
+        return statement(install(session, lock, venv, args, keep=True), args)
+
+
+@contextlib.contextmanager
+def _in_turn(path: str) -> Iterator[None]:
+    """A launcher starts one process for each GPU at once. Not every file system has locks."""
+    with open(path, "rb") as file:
+        with contextlib.suppress(ImportError, OSError):
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+
+
+def _become(command: list[str], env: dict[str, str]) -> int:
+    """The command takes this process over, so signals and the exit status are its own."""
+    sys.stderr.flush()
+    if sys.platform == "win32":
+        import shutil
+        import subprocess
+
+        # Windows has no exec. Ctrl-C reaches every process of the console by itself.
+        signal.signal(signal.SIGINT, lambda *_: None)
+        program = shutil.which(command[0], path=env["PATH"]) or command[0]
+        return subprocess.call([program, *command[1:]], env=env)
+    # Python ignores these, and a program would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    return os.execvpe(command[0], command, env)

@@ -1,0 +1,29 @@
+"""git's conflict markers."""
+
+import re
+from typing import NamedTuple
+
+_LINES = r"((?:.*\n)*?)"
+HUNK = (
+    rf"(?m)^<{{7,}}(?: .*)?\r?\n{_LINES}(?:\|{{7,}}(?: .*)?\r?\n{_LINES})?"
+    rf"={{7,}}\r?\n{_LINES}>{{7,}}(?: .*)?\r?(?:\n|\Z)"
+)
+
+
+class Sides(NamedTuple):
+    """Whole texts, each with all that merged cleanly. Only git's diff3 styles give a `base`."""
+
+    ours: str
+    base: str
+    theirs: str
+
+
+def first_line(text: str) -> int:
+    """The number of the line at which the first conflict begins; 0 without any."""
+    match = "<<<<<<<" in text and re.search(r"(?m)^<{7,}( |$)", text)
+    return text.count("\n", 0, match.start()) + 1 if match else 0
+
+
+def sides(text: str) -> Sides:
+    ours, base, theirs = (re.sub(HUNK, rf"\g<{number}>", text) for number in (1, 2, 3))
+    return Sides(ours, base if "\n|||||||" in text else "", theirs)

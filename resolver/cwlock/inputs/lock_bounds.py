@@ -1,0 +1,47 @@
+"""A lock's pins as constraints, for `-c`."""
+
+import os
+import re
+from collections.abc import Iterator
+
+from packaging.version import InvalidVersion, Version
+
+from cwlock.errors import error_at, quoted
+from cwlock.inputs import pin_locks
+from cwlock.inputs.gathered import Gathered
+from cwlock.inputs.pin_model import Pin
+from cwlock.table import Table
+
+
+def read(found: Gathered, path: str, document: Table) -> None:
+    """A git commit or a folder is no release, so it bounds nothing."""
+    by_name: dict[str, list[Pin]] = {}
+    for pin in pin_locks.read(document, os.path.join(found.root, os.path.dirname(path))).pins:
+        if pin.version and not (pin.vcs or pin.folder):
+            by_name.setdefault(pin.name, []).append(pin)
+    for name, pins in by_name.items():
+        found.constraints += [found.parse(name + bound, document.file) for bound in _bounds(pins)]
+
+
+def _bounds(pins: list[Pin]) -> Iterator[str]:
+    """Where a lock forks by extras or groups, any of its versions will do."""
+    versions = set(map(_version, pins))
+    releases = sorted({Version(version.public) for version in versions})
+    if len(releases) == 1:
+        yield f"=={min(versions) if len(versions) == 1 else releases[0]}"
+    elif len({pin.marker for pin in pins}) == len(pins) and all(map(_is_by_host, pins)):
+        yield from (f"=={pin.version} ; {pin.marker}" for pin in pins)
+    else:
+        yield f">={releases[0]},<={releases[-1]}"
+
+
+def _is_by_host(pin: Pin) -> bool:
+    return bool(pin.marker) and not re.search("extra|dependency_groups", pin.marker)
+
+
+def _version(pin: Pin) -> Version:
+    try:
+        return Version(pin.version)
+    except InvalidVersion:
+        message = f"{quoted(pin.version)} is not a version"
+        raise error_at(pin.origin, message, "make the lock again") from None

@@ -1,0 +1,52 @@
+"""A lock as git has it at another revision."""
+
+import os
+import subprocess
+from collections.abc import Mapping
+
+from cwlock.errors import InputError
+from cwlock.inputs.text import decoded
+
+
+class History:
+    """The repository around `folder`, from which its paths start."""
+
+    def __init__(self, folder: str, environ: Mapping[str, str]) -> None:
+        self._folder = folder or os.curdir
+        self._environ = dict(environ)
+
+    def _git(self, *arguments: str) -> bytes:
+        try:
+            done = subprocess.run(
+                ["git", *arguments], cwd=self._folder, env=self._environ, capture_output=True
+            )
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot run git: {error}", "install it, or name a file") from error
+        if done.returncode:
+            cause = done.stderr.decode(errors="replace").strip().removeprefix("fatal: ")
+            hint = "check the revision and the path; a shallow clone must fetch it first"
+            raise InputError(f"git cannot read {arguments[-1]}: {cause}", hint)
+        return done.stdout
+
+    def text(self, name: str) -> str:
+        """`name` is git's, as in main:./pylock.toml."""
+        return decoded(self._git("cat-file", "blob", "--end-of-options", name), name)
+
+    def names_in(self, revision: str, folder: str) -> list[str]:
+        """Empty if the folder did not exist then."""
+        tree = self._git("rev-parse", "--verify", "--end-of-options", f"{revision}^{{tree}}")
+        listed = self._git("ls-tree", "-z", "--name-only", tree.decode().strip(), f"./{folder}/")
+        return [os.path.basename(os.fsdecode(path)) for path in listed.split(b"\0") if path]
+
+    def ancestor(self, filename: str) -> str:
+        """The file that both sides of the merge in progress began with; empty if git has none."""
+        try:
+            return self.text(f":1:./{filename}")
+        except InputError:
+            pass
+        try:
+            # `git add` has dropped the stages, as it must before a hook can run.
+            commit = self._git("merge-base", "HEAD", "MERGE_HEAD").decode().strip()
+            return self.text(f"{commit}:./{filename}")
+        except InputError:
+            return ""
