@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from support import team as support_team
 from support.project import Project
 from support.runner import Runner, isolated_environment
 from support.server import Server
@@ -48,3 +49,12 @@ def shared():
 def outdated(cwlock, server):
     """A locked project whose index has since gained a release."""
     return Project(cwlock, server)
+
+
+@pytest.fixture
+def team(cwlock, server):
+    """The command line in a uv project that has just adopted cwlock, for four targets."""
+    support_team.uv_project(cwlock, server)
+    cwlock.write("pyproject.toml", support_team.PROJECT + support_team.SETTINGS)
+    support_team.succeed(cwlock, "cwlock resolve && git add . && git commit -qm adopt")
+    return cwlock

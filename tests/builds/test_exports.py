@@ -169,6 +169,19 @@ def test_the_dockerfile_builds_with_the_toolkit_of_torchs_release(cwlock, server
     assert run(cwlock, "sh", "-n", stdin=script).returncode == 0
 
 
+def test_the_run_stage_starts_on_the_targets_driver(cwlock, server):
+    goal = target(120, "13.2")
+    rows = stack(server, goal)
+    assert goal.device.driver == 580
+    wheels, built = (
+        export_docker.dockerfile(write_lock(cwlock, r, goal)).text for r in (rows[1:], rows)
+    )
+    assert "nvidia/cuda" not in wheels and "RUN_IMAGE=ubuntu:22.04\n" in wheels
+    assert "NVIDIA_DRIVER_CAPABILITIES=compute,utility" in wheels
+    assert "BUILD_IMAGE=nvidia/cuda:13.2.0-devel" in built
+    assert "RUN_IMAGE=nvidia/cuda:13.0.0-runtime" in built
+
+
 @pytest.mark.parametrize("path", ["../a-1-py3-none-any.whl", "$HOME/a.whl", "a\nRUN x"])
 def test_a_dockerfile_refuses_a_path_that_it_cannot_copy(cwlock, path):
     row = wheel_row(wheel("a", "1"), "", "path")

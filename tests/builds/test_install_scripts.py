@@ -8,6 +8,7 @@ import pytest
 from cwlock.compat.judge import Judge
 from cwlock.errors import InputError
 from cwlock.install import built, script
+from support import team
 from support.locks import (
     EXT,
     FILES,
@@ -37,8 +38,8 @@ def install(request, cwlock):
     if request.param == "powershell" and not pwsh:
         pytest.skip("pwsh is not on PATH")
 
-    def go(lock, venv=None, **env):
-        text = script.render(lock, request.param, venv)
+    def go(lock, venv=None, projects=(), **env):
+        text = script.render(lock, request.param, venv, (), projects)
         env = {"CUDA_HOME": None, "CUDA_PATH": None, "MAX_JOBS": None, **env}
         if request.param == "sh":
             return run(cwlock, "sh", stdin=text, env=env)
@@ -220,3 +221,27 @@ def test_the_real_nvcc_makes_the_planned_kernels(cwlock, server, install):
         lock.entries[0], venv, Judge(target(120, nvcc_release()), KNOWLEDGE)
     ).findings
     assert failure.message.endswith("no machine code for sm_120: it holds only sm_80, sm_90")
+
+
+def test_an_old_uv_is_named_before_anything_is_made(cwlock, server, install):
+    uv = cwlock.write("old-uv", "#!/bin/sh\necho 'uv 0.6.17 (a1b2c3 2025-04-25)'\n")
+    uv.chmod(0o755)
+    done = install(write_lock(cwlock, stack(server, target())[1:], target()), UV=uv)
+    assert (done.returncode, "or newer, and" in done.stderr, "is 0.6.17" in done.stderr) == (
+        2,
+        True,
+        True,
+    )
+    assert not (cwlock.folder / ".venv").exists()
+
+
+def test_a_part_is_left_out_and_the_project_goes_in(cwlock, server, install):
+    a, b = wheel("a", "1"), wheel("b", "1")
+    rows = [wheel_row(d, server.add(d), marker=f"'{d.name}' in extras") for d in (a, b)]
+    cwlock.write(f"{HOSTILE}/pyproject.toml", team.PROJECT)
+    cwlock.write(f"{HOSTILE}/backend.py", team.BACKEND)
+    lock = write_lock(cwlock, rows, target())._replace(omitted=("b",))
+    for _ in range(2):
+        done = install(lock, projects=[HOSTILE])
+        assert (done.returncode, "matches" in done.stderr) == (0, True), done.stderr
+        assert set(installed(cwlock.folder / ".venv")) == {"a", "demo"}

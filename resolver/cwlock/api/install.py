@@ -29,7 +29,7 @@ NOT_READY = 2
 
 class Synced(NamedTuple):
     """The result of an install. `status` and `output` are the script's, which has said the
-    `differences` itself. `mismatches` are between the lock's GPU and this machine's.
+    `differences` itself. The session has been told of the `mismatches` with this machine.
     """
 
     status: int
@@ -78,6 +78,11 @@ def sync(
             "print its script with `cwlock commands`, and run that there",
         )
     logins, projects = _surroundings(session, lock, with_project)
+    found = Machine.detected().differences(lock)
+    mismatches = tuple(finding for finding in found if finding.severity == "warning")
+    for finding in found:
+        is_warning = finding in mismatches
+        session.notice(finding.message, finding.hint * is_warning, is_warning=is_warning)
     # uv logs a build backend's output at this level.
     env = ({"RUST_LOG": "uv_build_frontend=debug"} if verbose else {}) | session.environ
     env |= {**variables_for(logins, env), "UV": find_uv(env), "VIRTUAL_ENV": venv}
@@ -96,7 +101,6 @@ def sync(
     findings = in_order(finding for build in builds for finding in build.findings)
     if not fails(findings):
         stamp.write(venv, lock, projects, with_project)
-    mismatches = tuple(Machine.detected().differences(lock))
     return Synced(0, output, builds, findings, _differences(venv), mismatches)
 
 

@@ -57,19 +57,19 @@ def lock_at(
                 return read_lock(session, plain)
     if len(locks := locks_at(session, path, target_name)) == 1:
         return locks[0]
-    cause = "there are several locks here"
-    if by_machine:
-        from cwlock.api.machine import Machine
+    hint = "name one, or its target with --target or CWLOCK_TARGET"
+    if not by_machine:
+        names = ", ".join(lock.path for lock in locks)
+        raise InputError(f"there are several locks here: {names}", hint)
+    from cwlock.api.machine import Machine
 
-        machine = Machine.detected()
-        fitting = machine.fitting(locks)
-        if len(fitting) == 1:
-            session.notice(f"using {fitting[0].path}, since this machine has {machine}")
-            return fitting[0]
-        cause = "several locks fit" if fitting else "no lock fits"
-        cause, locks = f"{cause} this machine, which has {machine}", fitting or locks
-    rows = "".join(f"\n{lock.path}: {lock.target}" for lock in locks)
-    raise InputError(f"{cause}:{rows}", "name one, or its target with --target or CWLOCK_TARGET")
+    machine = Machine.detected()
+    if len(fitting := machine.fitting(locks)) == 1:
+        session.notice(f"using {fitting[0].path}, since this machine has {machine}")
+        return fitting[0]
+    cause = "several locks fit" if fitting else "no lock fits"
+    rows = "".join(f"\n{lock.path}: {lock.target}" for lock in fitting or locks)
+    raise InputError(f"{cause} this machine, which has {machine}:{rows}", hint)
 
 
 def locks_at(session: Session, path: str | None, target_name: str | None) -> list[Lock]:

@@ -7,7 +7,7 @@ from cwlock.api.resolve import resolve
 from cwlock.api.results import LockResult
 from cwlock.cli import options, report, terminal
 from cwlock.cli.session import TerminalSession
-from cwlock.findings import fails
+from cwlock.findings import Finding, fails
 
 EXAMPLES = """
   cwlock resolve --cuda 12.8 --sm 121          this folder's requirements
@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     repeated("-r --requirement", "files", "FILE", "a list, project or conda file; - is stdin")
     inputs.add_argument("--stack", metavar="NAME", help="a named set, such as unsloth or vllm")
-    repeated("-c --constraint", "constraint_files", "FILE", "bounds that bring in no package")
+    repeated("-c --constraint", "constraint_files", "FILE", "bounds, or another tool's lock")
     repeated("--override", "overrides", "REQ", "replace every requirement on that package")
     repeated("--extra", "extras", "X", "an extra of the project")
     inputs.add_argument(
@@ -52,7 +52,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     lock.add_argument("-o", "--output", metavar="LOCK", help="default: pylock.toml")
     lock.add_argument("--reset", action="store_true", help="forget the options that it recorded")
-    lock.add_argument("--force", action="store_true", help="replace one that cwlock did not write")
+    lock.add_argument("--force", action="store_true", help="replace a foreign or damaged one")
     options.add_target(parser)
     options.add_sources(parser)
 
@@ -73,10 +73,16 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         report.emit(resolution.to_json())
     else:
+        said: set[Finding] = set()
         for number, result in enumerate(resolution.locks):
             if number and not args.quiet:
                 print()
-            _show(result, args)
+            _show(
+                result._replace(findings=tuple(f for f in result.findings if f not in said)), args
+            )
+            said.update(f for f in result.findings if f.severity == "note" and not args.verbose)
+        if resolution.ok and not args.quiet:
+            print(terminal.wrapped(_next([result.path for result in resolution.locks])))
     return int(fails(resolution.findings, args.strict))
 
 
@@ -103,11 +109,12 @@ def _show(result: LockResult, args: argparse.Namespace) -> None:
         print(f"\n{path} was not written. Mend the errors, or accept them in the settings.")
         return
     verb = f"Wrote {path}" if result.state == "written" else f"{path} is current"
-    which = "" if path == "pylock.toml" else f" {shlex.quote(path)}"
     what = f"{count} package{'s' * (count != 1)}, from {result.inputs}"
     print("\n" + terminal.wrapped(f"{verb}: {what}."))
-    print(
-        terminal.wrapped(
-            f"Next: `cwlock sync{which}` installs it; `cwlock commands{which}` shows how."
-        )
-    )
+
+
+def _next(paths: list[str]) -> str:
+    if len(paths) > 1:
+        return "Next: `cwlock sync` installs the one that fits this machine."
+    which = "" if paths == ["pylock.toml"] else f" {shlex.quote(paths[0])}"
+    return f"Next: `cwlock sync{which}` installs it; `cwlock commands{which}` shows how."

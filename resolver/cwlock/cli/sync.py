@@ -80,8 +80,6 @@ def statement(done: Synced, args: argparse.Namespace) -> int:
     if done.status == NOT_READY:
         return done.status
     unsaid = [f for f in done.differences if args.quiet and fails([f], args.strict)]
-    unsaid += [f for f in done.mismatches if not args.quiet or fails([f], True)]
     for finding in (*done.findings, *unsaid):
-        is_note = finding in done.mismatches and finding.severity == "note"
-        terminal.complain(finding.severity, finding.message, "" if is_note else finding.hint)
+        terminal.complain(finding.severity, finding.message, finding.hint)
     return int(fails([*done.findings, *done.differences, *done.mismatches], args.strict))

@@ -58,7 +58,7 @@ def merged(locks: Sequence[Lock], path: str, text: str) -> Export:
     notes = [f"replaced your {line}, which is kept in a comment" for line in writer.replaced]
     text = dumps(document)
     start = next((match.start() for match in re.finditer(r"(?m)^[ \t]*\[+tool\.uv", text)), 0)
-    text = text[:start] + comments + export_mark.naming(names) + text[start:]
+    text = text[:start] + export_mark.naming(names) + comments + text[start:]
     return Export(text, notes + writer.notes + reminders)
 
 

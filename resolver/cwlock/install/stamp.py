@@ -35,8 +35,10 @@ def _path(venv: str) -> str:
 
 def write(venv: str, lock: Lock, projects: list[str], with_project: bool) -> None:
     folders = list(map(os.path.abspath, projects))
-    stamp = {"state": _state(venv, lock, folders), "projects": folders, "omitted": lock.omitted}
-    atomic.save({_path(venv): json.dumps(stamp | {"with-project": with_project})})
+    stamp: dict[str, Any] = {"state": _state(venv, lock, folders), "projects": folders}
+    stamp |= {"omitted": list(lock.omitted), "with-project": with_project}
+    if stamp != _read(venv):
+        atomic.save({_path(venv): json.dumps(stamp)})
 
 
 def _read(venv: str) -> dict[str, Any]:

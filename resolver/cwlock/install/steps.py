@@ -76,7 +76,8 @@ def steps_for(lock: Lock) -> Steps:
         for folder in lock.libraries:
             _require(r"\w+(/\w+)*", folder, "library folder")
         for setting in lock.environment:
-            _require(_VARIABLE, setting.variable, "variable name")
+            # One of Triton's has a hyphen. No shell has to spell these.
+            _require(r"[A-Za-z_][A-Za-z0-9_-]*", setting.variable, "variable name")
         if not isinstance(lock.target.device, Nvidia) and any(
             e.build and e.build.sms for e in lock.entries
         ):

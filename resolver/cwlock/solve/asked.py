@@ -55,10 +55,10 @@ class Asked:
         self.direct: dict[str, Direct] = {}
         self.hashes: dict[str, set[str]] = defaultdict(set)
         self.exact: set[str] = set()
+        self._unnamed: dict[str | None, str] = {}
 
         self.overrides = _by_name(self._read(inputs.overrides))
         self.constraints = _by_name(self._read(inputs.constraints))
-        self._unnamed: dict[str | None, str] = {}
         self._parts = inputs.parts
         self._declared: dict[Part | None, list[Line]] = defaultdict(list)
         for line in inputs.requirements:

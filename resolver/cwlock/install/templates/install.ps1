@@ -27,7 +27,7 @@ function Invoke-Inventory([string[]]$arguments) {
 
 function Test-Uv([version]$oldest) {
     $found = [regex]::Match("$(& $uv --version)", '^uv (\d+\.\d+\.\d+)').Groups[1].Value
-    if (-not $found -or [version]$found -lt $oldest) {
+    if ($found -and [version]$found -lt $oldest) {
         Die "this needs uv $oldest or newer, and $uv is $found" 'upgrade it with: pip install -U uv'
     }
 }

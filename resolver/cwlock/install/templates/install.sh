@@ -13,9 +13,8 @@ inventory() { inventory_program | "$python" -I - "$venv" "$lock" "$project" "$om
 check_uv() {
     found=$("$uv" --version | sed -n 's/^uv \([0-9]*\.[0-9]*\.[0-9]*\).*/\1/p')
     oldest=$(printf '%s\n' "$found" "$1.$2.$3" | sort -t. -k1,1n -k2,2n -k3,3n | head -n 1)
-    [ "$oldest" = "$1.$2.$3" ] ||
-        die "this needs uv $1.$2.$3 or newer, and $uv is ${found:-something else}" \
-            'upgrade it with: pip install -U uv'
+    [ -z "$found" ] || [ "$oldest" = "$1.$2.$3" ] ||
+        die "this needs uv $1.$2.$3 or newer, and $uv is $found" 'upgrade it with: pip install -U uv'
 }
 
 make_environment() {
