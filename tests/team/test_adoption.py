@@ -65,6 +65,20 @@ def test_each_kind_of_lock_is_adopted_and_is_a_constraint(cwlock, index, name):
     assert cwlock("check").status == 0
 
 
+@pytest.mark.parametrize("asked", ["torch", "app"])
+def test_the_pins_under_a_moved_torch_do_not_choose_the_next(cwlock, server, asked):
+    publish(server, wheel("app", "1", ["torch"]), wheel("bindings", "12"), wheel("bindings", "13"))
+    publish(
+        server, torch("2.7.1", "12.6"), torch("2.9.0"), torch("2.10.0", requires=["bindings==12"])
+    )
+    publish(server, torch("2.13.0", "13.0", requires=["bindings==13"]))
+    cwlock.write("requirements.in", asked)
+    cwlock.write("requirements.txt", "torch==2.13.0\nbindings==13\n")
+    answer = resolve(cwlock, "--driver=570", cuda=None, sm="90")
+    assert answer.versions["torch"] == "2.10.0"
+    assert answer.finding("pin-moved", "bindings")["message"].endswith("2.10.0 needs bindings==12")
+
+
 def test_the_list_compiled_from_the_input_is_adopted(cwlock, index):
     cwlock.write("deps/gpu.in", "a\ntorch\n")
     cwlock.write("deps/gpu.txt", COMPILED.replace("b==1", "b==0.5").encode("utf-16"))

@@ -12,7 +12,7 @@ from cwlock.solve.request import Request
 from cwlock.solve.resolver import Resolver
 from cwlock.solve.search import GaveUp, Impossible
 from cwlock.solve.selection import Choice
-from cwlock.solve.targets import Job, Solved, best_flavour, moved_pins
+from cwlock.solve.targets import Job, Solved, best_flavour
 
 Versions = Mapping[str, Version]
 
@@ -65,8 +65,10 @@ class _Group:
         group = self._members
         pinned = {versions[name] for versions in self._fixed if name in versions}
         for member in group:
-            request, solution = member.resolver.request, member.solution
-            if name in solution and name in set(request.pins) - moved_pins(request, solution):
+            resolver, solution, _ = member
+            if name in solution and name in set(resolver.request.pins) - resolver.moved_pins(
+                solution
+            ):
                 pinned.add(solution[name].public)
         for offers_left in range(_MAX_OFFERS, -1, -1):
             versions = pinned | {m.solution[name].public for m in group if name in m.solution}
@@ -133,7 +135,7 @@ def _is_no_worse(new: Solved, old: Solved) -> bool:
             *(not is_sound for is_sound in solved.health),
             sum(isinstance(choice, Choice) and not choice.is_wheel for choice in choices),
             sum(candidate.is_last_resort for candidate in candidates),
-            len(moved_pins(solved.resolver.request, solved.solution)),
+            len(solved.resolver.moved_pins(solved.solution)),
         )
 
     return all(now <= before for now, before in zip(costs(new), costs(old), strict=True))

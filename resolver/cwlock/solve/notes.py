@@ -21,6 +21,7 @@ from cwlock.solve.window import Solution
 # A package this far behind the newest release that fits the target is worth a warning.
 _STALE_DAYS = 180
 _MAX_STEPS = 4
+_SHARED = "it shares its version with another target"
 
 
 def passed_over(resolver: Resolver, solution: Solution, newer: Candidate) -> str:
@@ -53,7 +54,7 @@ def passed_over(resolver: Resolver, solution: Solution, newer: Candidate) -> str
     if resolver.asked.is_pinned(solution[name]):
         return f"the lock keeps its pin; `cwlock resolve -P {name}` moves it"
     if resolver.request.shared.get(name) == solution[name].public:
-        return "it shares its version with another target"
+        return _SHARED
     if newer.is_last_resort:
         return "a release goes before a pre-release"
     moved = sorted(o for o, c in trial.items() if o in solution and c.public < solution[o].public)
@@ -90,7 +91,9 @@ def held_back(resolver: Resolver, solution: Solution) -> Iterator[Finding]:
         if newest:
             stale = anchor and days_between(chosen.released, anchor.released) > _STALE_DAYS
             cause, pin = passed_over(resolver, solution, newest), resolver.request.pins.get(name)
-            is_kept = pin and pin.version == str(chosen.version)
+            is_kept = cause is _SHARED or (
+                pin and Version(pin.version).public == str(chosen.public)
+            )
             yield Finding(
                 Code.HELD_BACK,
                 "warning" if stale and not is_kept else "note",
@@ -100,7 +103,7 @@ def held_back(resolver: Resolver, solution: Solution) -> Iterator[Finding]:
             )
 
 
-def pins_moved(resolver: Resolver, solution: Solution) -> Iterator[Finding]:
+def pins_moved(resolver: Resolver, solution: Solution, needs: Needs) -> Iterator[Finding]:
     """Each of another tool's pins that the target could not keep."""
     request = resolver.request
     for name, pin in sorted(request.pins.items()) if request.adopted_from else ():
@@ -108,7 +111,11 @@ def pins_moved(resolver: Resolver, solution: Solution) -> Iterator[Finding]:
         if not chosen or chosen.direct or chosen.version == version:
             continue
         same = [c for c in resolver.candidates[name] if c.public == Version(version.public)]
-        if chosen in same:
+        bars = [(who, r) for who, r in needs[name] if not r.specifier.contains(version, True)]
+        if bars:
+            parent, bound = min(bars, key=str)
+            cause = f"{solution[parent]} needs {bound}" if parent else f"you asked for {bound}"
+        elif chosen in same:
             cause = f"it is the same release, built for {resolver.target.device.tag}"
         elif same:
             cause = passed_over(resolver, solution, max(same, key=lambda c: c.version == version))

@@ -157,7 +157,7 @@ def conclude(resolver: Resolver, solution: Solution, remarks: tuple[Finding, ...
         for parent, _ in parents
         for requirement in graph.overriding(solution.get(parent), name)[0]
     }
-    moved = list(notes.pins_moved(resolver, solution))
+    moved = list(notes.pins_moved(resolver, solution, needs))
     said = {finding.package for finding in moved}
     passing = [
         *moved,

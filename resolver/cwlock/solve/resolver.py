@@ -4,6 +4,7 @@ import re
 
 from packaging.version import Version
 
+from cwlock.compat import torch
 from cwlock.errors import InputError
 from cwlock.index.registry import LockedIndexes, Registry
 from cwlock.lock.model import Lock
@@ -74,8 +75,24 @@ class Resolver:
     def sketch(self) -> Solution:
         """The best that the evidence so far allows. Raises Impossible or GaveUp."""
         self.window = AgeWindow(self.graph, self._solver)
-        best = self.window.best_requested_first if self._is_new_stack() else self.window.best
-        return best(self._preferences(), self.request.upgrade)
+        preferences, upgrade = self._preferences(), self.request.upgrade
+        if self._is_new_stack():
+            return self.window.best_requested_first(preferences, upgrade)
+        solution = self.window.best(preferences, upgrade)
+        leaders = {torch.NAME, *self.asked.requested}
+        if not (self.request.adopted_from and (moved := self.moved_pins(solution) & leaders)):
+            return solution
+        # Another tool's pin of triton must not choose the torch that replaces its own.
+        first = [each for each in preferences if each[0] in leaders]
+        free = self.window.best(first, upgrade)
+        for name in sorted(moved & set(free)):
+            first.append((name, self.candidates.mask_of(name, [free[name]]) | ABSENT))
+        return self.window.best(first + preferences, upgrade)
+
+    def moved_pins(self, solution: Solution) -> set[str]:
+        """Those that are at another release. Another build of the same one has not moved."""
+        releases = {name: pin.version.partition("+")[0] for name, pin in self.request.pins.items()}
+        return {n for n in releases.keys() & solution if Version(releases[n]) != solution[n].public}
 
     def _is_new_stack(self) -> bool:
         """On another CUDA or platform, an old triton pin would pick an arbitrary vllm."""

@@ -179,12 +179,6 @@ def _weight(
     )
 
 
-def moved_pins(request: Request, solution: Solution) -> set[str]:
-    """Those that are at another release. Another build of the same one has not moved."""
-    releases = {name: pin.version.partition("+")[0] for name, pin in request.pins.items()}
-    return {n for n, c in solution.items() if n in releases and Version(releases[n]) != c.public}
-
-
 def _merit(resolver: Resolver, solution: Solution) -> tuple[Any, ...]:
     """The most pins kept, then the newest stack, then the newest CUDA that the driver knows."""
     target = resolver.target
@@ -192,11 +186,13 @@ def _merit(resolver: Resolver, solution: Solution) -> tuple[Any, ...]:
         return (*_nearness(resolver, solution), target.device.merit[-1:])
     names = sorted({*resolver.asked.requested, *({torch.NAME} & set(solution))})
     requested = [solution[name] for name in resolver.asked.requested]
-    moved = moved_pins(resolver.request, solution)
+    moved = resolver.moved_pins(solution)
+    leaders = moved.intersection(names)
+    kept = -len(moved), sum(map(resolver.asked.is_pinned, solution.values()))
     return (
-        -len(moved.intersection(names)),
-        -len(moved),
-        sum(map(resolver.asked.is_pinned, solution.values())),
+        -len(leaders),
+        # The pins of what a moved package needs are no reason for it to fall further.
+        () if leaders else kept,
         -sum(candidate.is_nightly for candidate in requested),
         sorted(candidate.released[:10] for candidate in requested),
         [solution[name].public for name in names],
