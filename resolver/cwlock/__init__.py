@@ -27,6 +27,7 @@ if TYPE_CHECKING:
         Code,
         Finding,
         LeaveOut,
+        SearchPath,
         SetVariable,
         UpgradeDriver,
     )
@@ -50,6 +51,7 @@ __all__ = [
     "OfflineError",
     "Package",
     "Resolution",
+    "SearchPath",
     "Session",
     "SetVariable",
     "Target",

@@ -66,6 +66,11 @@ def test_the_settings_can_make_production_the_default(cwlock, project):
     assert synced(cwlock, "--group", "dev") == {"demo", *EVERYTHING}
 
 
+def test_a_misspelt_default_is_an_error(cwlock, project):
+    edit(cwlock, "pyproject.toml", "[tool.cwlock]", "[tool.cwlock]\ndefault-groups = ['devv']")
+    assert "there is no group 'devv'" in cwlock("resolve").text
+
+
 def test_other_installers_read_the_parts(cwlock, project):
     lock = Pylock.from_dict(cwlock.lock())
 

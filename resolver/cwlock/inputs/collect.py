@@ -43,7 +43,7 @@ def collect(
     for path in options.constraint_files:
         formats.read_constraints(found, path, found.read(path))
     if locking:
-        _check(found, options)
+        _check(found, options, settings.defaults)
 
     # What the command line and the settings say about a package stands over what a file says.
     options = options._replace(
@@ -206,7 +206,7 @@ def _add_stack(found: Gathered, name: str, settings: Settings) -> None:
     found.constraints += [found.parse(text, origin) for text in stacks[name].constraints]
 
 
-def _check(found: Gathered, options: Invocation) -> None:
+def _check(found: Gathered, options: Invocation, defaults: dict[str, tuple[str, ...]]) -> None:
     files = ", ".join(map(label, options.files))
     for kind, chosen, defined in (
         ("extra", options.extras, found.extras),
@@ -215,7 +215,7 @@ def _check(found: Gathered, options: Invocation) -> None:
         # Which extras a setup.py defines is known only to the resolver.
         if kind == "extra" and any(line.project_folder for line in found.requirements):
             continue
-        for name in chosen:
+        for name in chosen + defaults.get(kind, ()):
             if name not in defined and not (name == ALL_EXTRAS and options.files):
                 hint = f"name a project that defines {kind}s, as in -r pyproject.toml"
                 raise InputError(

@@ -128,7 +128,7 @@ class Inputs(NamedTuple):
     unchosen_groups: tuple[str, ...] = ()
 
     def is_default(self, part: Part) -> bool:
-        return part.name in self.defaults.get(part.kind, [part.name])
+        return not {part.name, ALL_EXTRAS}.isdisjoint(self.defaults.get(part.kind, [part.name]))
 
     def reason_to_accept(self, code: str, package: str | None) -> str:
         """Why the project lives with such a finding; empty if it does not."""

@@ -13,7 +13,7 @@ from cwlock.inputs import conflicts
 from cwlock.inputs.digest import invocation_from_json
 from cwlock.inputs.model import Part
 from cwlock.inputs.text import read_text
-from cwlock.lock.model import Artifact, ArtifactKind, BuildPlan, Entry, Lock, Record
+from cwlock.lock.model import DEFAULT_EXTRAS, Artifact, ArtifactKind, BuildPlan, Entry, Lock, Record
 from cwlock.table import Table
 from cwlock.target.hardware import SHIPPED, Hardware
 from cwlock.target.host import Host
@@ -103,14 +103,14 @@ def _lock(path: str, document: Table, hardware: Hardware) -> Lock:
         raise document.wrong("packages", "tables", "[[packages]]")
     target = _target(tool.table("target"), hardware)
     entries = tuple(map(_entry, document.tables("packages")))
-    builds = {Part("group", entry.group) for entry in entries if entry.build}
+    own = _parts((), (DEFAULT_EXTRAS, *(entry.group for entry in entries if entry.build)))
     parts = _parts(document.texts("extras"), document.texts("dependency-groups"))
     default = _parts(tool.texts("default-extras"), document.texts("default-groups"))
     return Lock(
         path,
         target,
         entries,
-        parts={part: part in default for part in parts if part not in builds},
+        parts={part: part in default for part in parts if part not in own},
         libraries=tool.texts("library-path"),
         findings=tuple(map(_finding, tool.tables("findings"))),
         environment=_environment(tool, target),

@@ -11,6 +11,8 @@ from cwlock.target.model import Target
 from cwlock.target.spec import TargetSpec
 
 ArtifactKind = Literal["wheels", "sdist", "archive", "vcs", "directory"]
+# PEP 751 has default groups and no default extras, so a group of this name stands for those.
+DEFAULT_EXTRAS = "default-extras"
 
 
 class Artifact(NamedTuple):

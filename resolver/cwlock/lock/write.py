@@ -9,19 +9,18 @@ from typing import Any
 from cwlock.inputs.digest import invocation_to_json
 from cwlock.inputs.model import Part
 from cwlock.lock.document import FORMAT, seal
-from cwlock.lock.model import Artifact, BuildPlan, Entry, Lock, Record
+from cwlock.lock.model import DEFAULT_EXTRAS, Artifact, BuildPlan, Entry, Lock, Record
 from cwlock.target.model import Device, Nvidia
 
 _HEADER = "# Written by cwlock. Change it with `cwlock resolve`; `cwlock check` notices edits."
-# PEP 751 has default groups and no default extras, so a synthetic group stands for those.
-_DEFAULT_EXTRAS = "default-extras"
 
 
 def render(lock: Lock) -> tuple[Lock, str]:
     """The lock with its seal, and its text. tomlkit would cost ten times the search itself."""
     named, default = _names(lock.parts), _names(p for p, taken in lock.parts.items() if taken)
-    groups = named["groups"] + [entry.group for entry in lock.entries if entry.build]
-    default_groups = default["groups"] + [_DEFAULT_EXTRAS] * bool(default["extras"])
+    # uv 0.9 ignores a default group that is not listed among the others.
+    synthetic = [DEFAULT_EXTRAS] * bool(default["extras"])
+    groups = named["groups"] + synthetic + [entry.group for entry in lock.entries if entry.build]
     details = {
         "overrides": list(lock.overrides),
         "declared": list(lock.declared),
@@ -40,7 +39,7 @@ def render(lock: Lock) -> tuple[Lock, str]:
         "environments": [lock.target.host.platform.marker],
         "requires-python": lock.target.host.requires_python,
         **_filled({"extras": named["extras"], "dependency-groups": groups}),
-        **({"default-groups": default_groups} if groups or default_groups else {}),
+        **({"default-groups": default["groups"] + synthetic} if groups else {}),
         "created-by": "cwlock",
         "tool": {"cwlock": tool},
         "packages": [_package(entry, lock) for entry in lock.entries],
@@ -60,7 +59,7 @@ def _marker(entry: Entry, lock: Lock) -> str:
     if entry.build:
         names["groups"].append(entry.group)
     elif any(part.kind == "extra" and lock.parts[part] for part in entry.parts):
-        names["groups"].append(_DEFAULT_EXTRAS)
+        names["groups"].append(DEFAULT_EXTRAS)
     tests = [f"'{name}' in extras" for name in names["extras"]]
     return " or ".join(tests + [f"'{name}' in dependency_groups" for name in names["groups"]])
 
