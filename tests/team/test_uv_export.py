@@ -1,5 +1,7 @@
 """After the export of several targets, real uv chooses what each lock holds."""
 
+import pytest
+
 from support.answers import publish
 from support.locks import EXT, HEADERS, builds, snapshot
 from support.team import (
@@ -47,6 +49,15 @@ def test_uv_gives_each_targets_versions_and_then_changes_nothing(team):
     succeed(team, "cwlock resolve -U")
     assert team.pins("pylock.cpu.toml")["torch"] == "2.16.0+cpu"
     agrees(team)
+
+
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_other_line_ends_lose_nothing(team, end):
+    succeed(team, EXPORT)
+    before = project_file(team)
+    team.write("pyproject.toml", (team.folder / "pyproject.toml").read_text().replace("\n", end))
+    succeed(team, f"{EXPORT} && cwlock check")
+    assert project_file(team) == before
 
 
 def test_a_second_merge_adds_to_the_first(team):

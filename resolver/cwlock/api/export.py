@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Mapping, Sequence
 
 from cwlock import atomic
@@ -117,5 +118,5 @@ def _present(path: str) -> str:
 
 def _merged(locks: Sequence[Lock], path: str) -> exports.Export:
     present = _present(path)
-    text, notes = export_uv.merged(locks, path, present.replace("\r\n", "\n"))
+    text, notes = export_uv.merged(locks, path, re.sub("\r\n?", "\n", present))
     return exports.Export(text.replace("\n", "\r\n") if "\r\n" in present else text, notes)

@@ -31,6 +31,6 @@ def naming(locks: Iterable[str]) -> str:
 
 
 def locks_named(text: str) -> list[str]:
-    lines = " ".join(re.findall(f"(?m)^{_SOURCES}(.*)# {MARK}", text))
+    lines = " ".join(re.findall(f"{_SOURCES}(.*?)# {MARK}", text))
     names = re.findall(r'"(?:[^"\\\0-\x1f]|\\["\\]|\\u[0-9a-f]{4})+"', lines)
     return list(dict.fromkeys(map(json.loads, names)))
