@@ -48,6 +48,20 @@ def test_every_command_of_the_page(cwlock, server):
     assert installed(cwlock.folder / ".venv")["torch"] == "2.16.0+cu128"
 
 
+def test_the_resolve_hook_mends_a_merge(team):
+    hook_repository(team.folder.parent / "cwlock")
+    hooks = {"repo": "../cwlock", "rev": "main", "hooks": [{"id": "cwlock-resolve"}]}
+    team.write(".pre-commit-config.yaml", yaml.dump({"repos": [hooks]}))
+    script = """git add .; git commit -qm hook
+        git switch -qc other; cwlock resolve -qP tqdm; git commit -qam tqdm
+        git switch -q main; cwlock resolve -qP numpy; git commit -qam numpy
+        pre-commit install; git merge other || git commit -am merge || git commit -am merge"""
+    assert "files were modified by this hook" in succeed(team, script)
+    pins = team.pins("pylock.cpu.toml")
+    assert (pins["tqdm"], pins["numpy"], pins["pytest"]) == ("2", "2", "1")
+    assert succeed(team, "git status --short && cwlock check -q") == ""
+
+
 def test_the_audit_hook_judges_uv_lock_on_each_target(cwlock, server):
     uv_project(cwlock, server)
     hook_repository(cwlock.folder.parent / "cwlock")

@@ -14,7 +14,8 @@ from cwlock.logins import VARIABLE
 from cwlock.printable import one_line
 
 SHELLS = ("sh", "powershell")
-OLDEST_UV = (0, 9, 0)
+# Before it, the step that installs a source build from its group fails.
+OLDEST_UV = (0, 8, 1)
 
 
 def default_shell(lock: Lock) -> str:
