@@ -15,6 +15,7 @@ from cwlock.binary.archive import Archive
 from cwlock.binary.facts import Facts
 from cwlock.binary.wheel import build_record, may_hold_native_code, scan
 from cwlock.errors import MalformedError
+from support.bundles import bundle, compiled
 from support.scanning import Bytes, file_facts
 from support.wheels import dll, fatbin, library, zipped
 
@@ -59,6 +60,9 @@ SEEDS = {
     "elf": (library("compute_80", cxx11=True, glibc="2.34"), file_facts),
     "pe": (dll("compute_80"), file_facts),
     "fatbin": (fatbin("compute_80 compute_90a") + fatbin("sm_80", zstd=True), file_facts),
+    "bundle": (bundle("gfx90a:xnack+ gfx942 gfx1100 gfx1201 gfx950"), file_facts),
+    "ccob1": (compiled("ccob1.co"), file_facts),
+    "ccob3": (compiled("ccob3.so"), file_facts),
 }
 
 

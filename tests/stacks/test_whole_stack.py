@@ -29,6 +29,8 @@ def test_every_shipped_rule_has_a_source():
     rows = [*tables["rule"], *tables["clash"], *tables["compiler"], *tables["package"].values()]
     rows += [
         *tables["maker"],
+        *tables["known-builds"],
+        *tables["substitute"],
         *tables["library"],
         *tables["interface"],
         tables["toolkit"],

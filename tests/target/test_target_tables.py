@@ -12,10 +12,6 @@ V = Dotted.parse
 cuda = SHIPPED.toolkits
 
 
-def find_product(name):
-    return gpus.find_product(name, SHIPPED.gpus.values())
-
-
 def test_drivers_and_ptx_never_fall_as_cuda_rises():
     for older, newer in pairwise(cuda.all):
         assert older.cuda < newer.cuda
@@ -45,7 +41,7 @@ def test_gpu_rows_agree_with_each_other():
 def test_every_product_names_its_own_row():
     for gpu in SHIPPED.gpus.values():
         for product in gpu.products + gpu.arm_products:
-            assert find_product(product)[0] == find_product(gpus.slug(product))[0] == gpu
+            assert SHIPPED.product(product)[0] == SHIPPED.product(gpus.slug(product))[0] == gpu
 
 
 def test_blackwell_is_not_a_ladder():
@@ -78,13 +74,13 @@ def test_orin_shares_desktop_code_from_cuda_13_2():
     ],
 )
 def test_product_names(name, sm, arm):
-    gpu, implies_arm = find_product(name)
+    gpu, implies_arm = SHIPPED.product(name)
     assert (gpu.sm, implies_arm) == (sm, arm)
 
 
 def test_a_misspelt_product_gets_a_suggestion():
     with pytest.raises(InputError, match="unknown GPU 'dgx-sprak'") as caught:
-        find_product("dgx-sprak")
+        SHIPPED.product("dgx-sprak")
     assert caught.value.hint.startswith("did you mean dgx-spark?")
 
 

@@ -27,12 +27,14 @@ from cwlock.lock import document
 from cwlock.lock.model import Lock
 from cwlock.solve.request import Request
 from cwlock.table import suggestion
+from cwlock.target.amd import rocm_in
 from cwlock.target.markers import normalise
 from cwlock.target.model import Target
 from cwlock.target.spec import TargetSpec
 
 # For pins that do not tell theirs. The catalogue is fullest for it.
 _USUAL_PYTHON = (3, 12)
+_CUDAS = TargetSpec(sms=(90,))
 _DEFAULT_FILES = ("pylock.toml", "uv.lock", "poetry.lock", "requirements.txt", "Pipfile.lock")
 
 
@@ -167,15 +169,24 @@ def _pinned(
     implied = implied or torch.pinned_flavours(
         f"{pin.name}=={pin.version}" for file in files if not file.is_lock for pin in file.pins
     )
-    spec = spec._replace(cuda=min(implied, default=spec.cuda))
+    labels = (p.version.partition("+")[2] for f in files for p in f.pins if p.name == torch.NAME)
+    rocm = next(filter(None, map(rocm_in, labels)), spec.rocm)
+    spec = spec._replace(cuda=min(implied, default=spec.cuda), rocm=rocm if spec.gfx else None)
     target = spec.targets(request.knowledge.hardware)[0]
     target = target._replace(device=target.device.flavoured[0]) if implied else target
     reader = pinned.PinReader(request, target.host, target.device.tag, any_python)
     pins = pinned.active((pin for file in files for pin in file.pins), target.host)
     subjects = reader.read(pins)
     if not all(file.is_lock for file in files):
+        by_flavour = bool(implied) or any(
+            p.version.endswith(f"+{target.device.tag}") for p in pins if spec.gfx or spec.xpu
+        )
+        # Unless the file names their flavour, an installer gives AMD and Intel PyPI's CUDA builds.
+        seen = (
+            target if by_flavour or not (spec.gfx or spec.xpu) else _CUDAS.over(spec).targets()[0]
+        )
         added = completion.left_out(
-            subjects, pins, request, target, by_flavour=bool(implied), any_python=any_python
+            subjects, pins, request, seen, by_flavour=by_flavour, any_python=any_python
         )
         filled = [
             s._replace(bounds=str(Parts("", p.extras, p.specifier)))
@@ -209,6 +220,8 @@ def _examined(found: Audit) -> Examined:
     evidence = {name: subject.evidence for name, subject in found.subjects.items()}
     evidence |= {name: member.evidence for name, member in found.members.items()}
     kinds = Counter(map(type, evidence.values()))
+    tabled = sum(m.facts is None and not m.is_unread for m in found.members.values())
+    kinds.update({Unread: -tabled, Inferred: tabled})
     chosen = sum(s.bounds is not None and s.version is not None for s in found.subjects.values())
     return Examined(kinds[Scanned], kinds[Inferred], kinds[Unread], chosen)
 

@@ -15,6 +15,7 @@ from cwlock.target.spec import TargetSpec
 
 PYTHON_FILE = ".python-version"
 
+_DEVICE_KEYS = {"sm", "gpu", "gfx", "xpu"}
 _ADDED_TO = ("build", "no_build", "nightly", "run_setup", "no_rules")
 
 
@@ -22,8 +23,10 @@ def still_typed(record: Record, now: TargetSpec) -> TargetSpec:
     """What was typed stands over the settings, until an edit of theirs says otherwise."""
     before, options = record.configured.to_options(), now._replace(arm=None).to_options()
     edited = {key for key, value in options.items() if before.get(key) != value}
-    if edited & {"sm", "gpu"}:
-        edited |= {"sm", "gpu", "driver"}
+    if edited & _DEVICE_KEYS:
+        edited |= {*_DEVICE_KEYS, "driver"}
+        edited |= {"rocm"} if not now.gfx else set()
+        edited |= {"cuda"} if now.gfx or now.xpu else set()
     typed = TargetSpec.parse(
         {k: v for k, v in record.typed.to_options().items() if k not in edited}
     )

@@ -53,14 +53,17 @@ def inspect(
     target, verdict, findings, facts = None, None, [], member.facts
     if spec.names_device:
         tagged = (each for tag, each in _PLATFORM_TAGS.items() if re.search(tag, file.filename))
-        platform = spec.platform or next((p for p in tagged if not (p.is_mac and spec.sms)), None)
+        platform = spec.platform or next(
+            (p for p in tagged if not (p.is_mac and spec.has_gpu)), None
+        )
         target = inference.target_for([member], spec._replace(platform=platform), request.knowledge)
         judge = Judge(target, request.knowledge)
         requires = Environment(target.host).readable(lines)
         member = judge.judged(member._replace(requires=requires, lines=lines))
         verdict, findings = member.judgement.verdict, judge.review([member], is_whole=False)
-    if isinstance(member.evidence, Unread):
-        findings.append(unverified(str(member), name, member.evidence, "drop --no-scan"))
+    if isinstance(member.evidence, Unread) and not (member.evidence.too_large and target):
+        hint = "name a GPU, or download it" if member.evidence.too_large else "drop --no-scan"
+        findings.append(unverified(str(member), name, member.evidence, hint))
     sha256 = member.evidence.sha256 if isinstance(member.evidence, Scanned) else file.sha256
     accepted = in_order(map(request.accepted, findings))
     return Inspection(file.filename, sha256, target, verdict, accepted, facts)
@@ -82,6 +85,7 @@ class Matrix(NamedTuple):
 
     platform: str
     sms: tuple[int, ...]
+    gpus: tuple[str, ...]
     rows: tuple[MatrixRow, ...]
 
 
@@ -90,10 +94,13 @@ def matrix(packages: Names, releases: int, session: Session, **options: Unpack[O
     settings = session.settings()
     spec, invocation = parsed(options, session, settings)
     spec = spec.detected(settings.hardware) if spec.names_device else spec._replace(sms=_COLUMNS)
-    if not spec.sms:
-        raise InputError("a matrix compares GPUs", "name some with --sm or --gpu")
+    if not spec.has_gpu:
+        raise InputError("a matrix compares GPUs", "name some with --sm, --gfx or --gpu")
+    columns = {f"sm_{sm}": spec._replace(sms=(sm,)) for sm in spec.sms or ()}
+    columns |= {name: spec._replace(gfx=(name,)) for name in spec.gfx or ()}
+    columns |= {name: spec._replace(xpu=(name,)) for name in spec.xpu or ()}
     # The grid is about the wheels, so no driver stands in their way unless one is named.
-    spec = spec._replace(driver=spec.driver or settings.hardware.toolkits.all[-1].driver)
+    driver = spec.driver or settings.hardware.toolkits.all[-1].driver
     rows = []
     with session.opened(
         collect(invocation, settings, session.folder, locking=False), settings
@@ -103,7 +110,7 @@ def matrix(packages: Names, releases: int, session: Session, **options: Unpack[O
             for release in last_patches(files)[:releases]:
                 file = files[release]
                 member = _member(normalise(parse_typed(text).name), release.version, file, request)
-                specs = (spec._replace(sms=(sm,)) for sm in spec.sms or ())
+                specs = (each._replace(driver=driver) for each in columns.values())
                 targets = (
                     inference.target_for([member], each, request.knowledge) for each in specs
                 )
@@ -114,7 +121,7 @@ def matrix(packages: Names, releases: int, session: Session, **options: Unpack[O
                 rows.append(
                     MatrixRow(name, str(release.version), index, file.filename, cuda, verdicts)
                 )
-    return Matrix(spec.host().platform.name, spec.sms or (), tuple(rows))
+    return Matrix(spec.host().platform.name, spec.sms or (), tuple(columns), tuple(rows))
 
 
 def _member(name: str, version: Version, file: File, request: Request) -> Member:
@@ -148,6 +155,7 @@ def _wheels(
     else:
         offered = list(lookup.releases(name, flavour, request.cutoff))
         offered = [r for r in offered if not last or spec.cuda or r.index.role != "beside"]
+        offered = _flavoured(name, request, spec) or offered
         matching = set(requirement.specifier.filter(release.version for release in offered))
         found = [release for release in offered if release.version in matching]
     if wheels := [(r, file) for r in found if (file := r.wheel(host, any_python=not spec.python))]:
@@ -157,3 +165,14 @@ def _wheels(
         f"no index has a wheel of {text} for {host.platform.name}{unreached}",
         "check the name and version, or try another --platform or --python",
     )
+
+
+def _flavoured(name: str, request: Request, spec: TargetSpec) -> list[Listed]:
+    """For AMD's and Intel's GPUs, each release in the best of the flavours that have it."""
+    found: dict[str, Listed] = {}
+    targets = spec.targets(request.knowledge.hardware) if spec.gfx or spec.xpu else []
+    for device in (device for target in targets for device in target.device.flavoured):
+        for each in request.lookup().releases(name, device.tag, request.cutoff):
+            if each.index.role == "beside" and each.index.is_by_flavour(name):
+                found.setdefault(each.version.public, each)
+    return sorted(found.values(), key=lambda each: each.version, reverse=True)

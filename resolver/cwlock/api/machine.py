@@ -1,28 +1,32 @@
 """How a lock's target compares with this machine."""
 
-import contextlib
 from typing import NamedTuple
 
-from cwlock.errors import InputError
 from cwlock.findings import Code, Finding, Severity
 from cwlock.lock.model import Lock
 from cwlock.target import detect, gpus
 from cwlock.target.hardware import SHIPPED
-from cwlock.target.model import Nvidia, Target
+from cwlock.target.model import Amd, NoGpu, Nvidia, Target
 
 
 class Machine(NamedTuple):
-    """This machine. Without a GPU, `sms` is empty."""
+    """This machine. Without an NVIDIA GPU, `sms` is empty, and `gfx` has any of AMD's."""
 
     sms: tuple[int, ...] = ()
     driver: int = 0
+    gfx: tuple[str, ...] = ()
 
     @classmethod
     def detected(cls) -> "Machine":
-        with contextlib.suppress(InputError):
-            sms, driver = detect.local_gpus(SHIPPED)
-            return cls(tuple(sorted(set(sms))), driver)
-        return cls()
+        if found := detect.nvidia_gpus(SHIPPED):
+            return cls(tuple(sorted(set(found.sms))), found.driver)
+        return cls(gfx=detect.amd_gpus(SHIPPED))
+
+    def _has_amds(self, target: Target) -> bool:
+        served = (
+            {gpu.gfx for gpu in target.device.gpus} if isinstance(target.device, Amd) else set()
+        )
+        return bool(self.gfx) and served.issuperset(self.gfx)
 
     def _has_host(self, target: Target) -> bool:
         platform, system, _ = target.host
@@ -37,7 +41,9 @@ class Machine(NamedTuple):
         """Those for its GPUs and driver; failing that, those whose CUDA major its driver runs."""
         locks = [lock for lock in locks if self._has_host(lock.target)]
         if not self.sms:
-            return [lock for lock in locks if not isinstance(lock.target.device, Nvidia)]
+            # Many a processor has AMD's graphics, so without a lock for those it counts as none.
+            plain = [lock for lock in locks if isinstance(lock.target.device, NoGpu)]
+            return [lock for lock in locks if self._has_amds(lock.target)] or plain
         whole, near = [], []
         for lock in locks:
             if isinstance(device := lock.target.device, Nvidia) and self._has_gpus(device):
@@ -57,11 +63,19 @@ class Machine(NamedTuple):
                 return []
             wanted = f"{gpus.label(device.sms)} and driver {device.driver}"
             severity = "warning" if self.sms else "note"
-        elif not self.sms:
+        elif isinstance(device, Amd):
+            if self._has_amds(lock.target):
+                return []
+            wanted, severity = ", ".join(device.gfx), "warning" if self.sms or self.gfx else "note"
+        elif not (self.sms and isinstance(device, NoGpu)):
             return []
         message = f"this machine has {self}, and {lock.path} is for {wanted}"
         hint = "choose another --target, or lock for it with `cwlock resolve --gpu auto`"
         return [Finding(Code.DIFFERS, severity, None, message, hint)]
 
     def __str__(self) -> str:
-        return f"{gpus.label(self.sms)} and driver {self.driver}" if self.sms else "no NVIDIA GPU"
+        return (
+            f"{gpus.label(self.sms)} and driver {self.driver}"
+            if self.sms
+            else ", ".join(self.gfx) or "no NVIDIA or AMD GPU"
+        )

@@ -39,7 +39,9 @@ class Options(TypedDict, total=False):
 
     gpu: Names
     sm: int | str | Iterable[int | str]
+    gfx: Names
     cuda: str
+    rocm: str
     driver: int | str
     platform: str
     glibc: str

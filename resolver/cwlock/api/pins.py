@@ -7,6 +7,7 @@ from packaging.markers import Marker
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from cwlock.compat import torch
 from cwlock.inputs.pin_model import Pin
 from cwlock.lock.model import Artifact, Entry
 from cwlock.target.spec import TargetSpec
@@ -27,13 +28,15 @@ def pins_of(entries: Iterable[Entry], trusted: bool) -> dict[str, Entry]:
 def adopted(pins: Iterable[Pin], spec: TargetSpec) -> dict[str, Entry]:
     """Where another tool's lock forks, the branch that is meant for such a machine."""
     markers = {**spec.host().markers, "extra": ""}
+    kind = "amd" if spec.gfx else "intel" if spec.xpu else "nvidia" if spec.sms else "none"
 
-    def fit(pin: Pin) -> tuple[bool, bool, Version]:
+    def fit(pin: Pin) -> tuple[bool, bool, bool, Version]:
         holds, version = not pin.marker, Version("0")
         with contextlib.suppress(KeyError, ValueError):
             version = Version(pin.version)
             holds = holds or Marker(pin.marker).evaluate(markers)
-        return holds, (version.local == "cpu") != bool(spec.sms), version
+        label = torch.labelled_device(version)
+        return holds, label == kind, not label, version
 
     return pins_of(map(_entry, sorted(pins, key=fit)), trusted=True)
 

@@ -164,6 +164,7 @@ class Inspection(NamedTuple):
                 "ptx_isa": list(map(str, library.ptx_isas)),
                 "needs": list(library.needs),
                 "torch_abi": library.abi or None,
+                "split": library.split,
             }
             for library in (facts.libraries if facts else ())
         ]
@@ -178,6 +179,7 @@ class Inspection(NamedTuple):
             "compilers": {
                 name: str(release) for name, release in (facts.compilers if facts else ())
             },
+            "code_objects": dict(facts.loose if facts else ()),
             "libraries": [row for row in rows if row["groups"]],
             "linked": [row for row in rows if not row["groups"]],
         }

@@ -64,9 +64,10 @@ class Task(NamedTuple):
         if self.old:
             before = TargetSpec.of(self.old.target)
             kept = TargetSpec(glibc=before.glibc, macos=before.macos)
-            if spec.sms == before.sms:
+            if spec.gpus == before.gpus:
                 keeps_cuda = spec.driver in (None, before.driver) and not upgrade
                 kept = kept._replace(cuda=before.cuda if keeps_cuda else None)
+                kept = kept._replace(rocm=None if upgrade else before.rocm)
                 kept = kept._replace(platform=None if spec.arm else before.platform)
             spec = spec.over(kept)
             pythons.append(self.old.target.host.python)
@@ -145,7 +146,9 @@ class Planner(NamedTuple):
 
     def _typed(self, earlier: TargetSpec, configured: TargetSpec) -> TargetSpec:
         """The flags over those of earlier runs, as the lock will record and give them back."""
-        if self.typed.arm is not None and not (earlier.is_mac and self.typed.sms == ()):
+        if (self.typed.arm is not None or self.typed.gfx) and not (
+            earlier.is_mac and self.typed.sms == ()
+        ):
             # A GPU's name says which platform is meant, so the one typed with another GPU goes.
             earlier = earlier._replace(platform=None, macos=None)
         typed = self.typed.over(earlier)
@@ -153,7 +156,7 @@ class Planner(NamedTuple):
         if typed.auto or not spec.names_device:
             # Written down as found, so that a machine without this GPU can check and relock.
             found = spec.detected(self.settings.hardware)
-            typed = typed._replace(sms=found.sms, auto=False, driver=found.driver)
+            typed = typed.with_gpus(found)._replace(driver=found.driver)
             typed = typed._replace(platform=found.platform, macos=found.macos)
         if spec.platform:
             typed = typed._replace(arm=None)

@@ -1,5 +1,6 @@
 """On the machine itself: import each GPU package, and have it run a kernel."""
 
+import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -22,7 +23,7 @@ from cwlock.knowledge import probes
 from cwlock.knowledge.probes import Probe
 from cwlock.lock.model import Lock
 from cwlock.target.detect import host_glibc
-from cwlock.target.model import Nvidia, Target
+from cwlock.target.model import NoGpu, Nvidia, Target
 from cwlock.target.spec import TargetSpec
 
 IMPORT = "import"
@@ -64,11 +65,13 @@ def verify(
     installation = installed.find(venv)
     spec = TargetSpec.parse({"python": installation.python} if installation.python else {})
     spec = spec._replace(glibc=host_glibc())
-    try:
-        is_for_cpu = lock and not isinstance(lock.target.device, Nvidia)
-        spec = spec._replace(sms=()) if is_for_cpu else spec.detected(settings.hardware)
-    except InputError:
-        spec = spec._replace(sms=())
+    found_gpu = None
+    if not lock or isinstance(lock.target.device, Nvidia):
+        with contextlib.suppress(InputError):
+            found_gpu = spec.detected(settings.hardware)
+        spec = found_gpu or spec._replace(sms=())
+    else:
+        spec = TargetSpec.of(lock.target).gpus.over(spec)
     inputs = collect(Invocation(), settings, lock.root if lock else session.folder, locking=False)
     with session.opened(inputs, settings, lock.root if lock else "") as request:
         subjects = installed_subjects(installation, request.knowledge, scan=True)
@@ -90,7 +93,11 @@ def verify(
         *(_differences(lock, found, stamp.omitted(venv, lock)) if lock else ()),
     ]
     if not spec.sms:
-        why = "the lock is for no GPU" if is_for_cpu else "no GPU was found"
+        why = "no GPU was found"
+        if spec.has_gpu:
+            why = "the probes are for NVIDIA's GPUs"
+        elif lock and isinstance(lock.target.device, NoGpu):
+            why = "the lock is for no GPU"
         findings.append(
             Finding(Code.UNVERIFIED, "note", None, f"{why}, so only imports were tried")
         )

@@ -48,7 +48,9 @@ def why(session: Session, lock: Lock, package: str, **options: Unpack[Options]) 
     invocation = freshness.continued(lock.record.invocation, parsed(options, session, settings)[1])
     inputs = freshness.inputs_of(lock, invocation, settings)
     with session.opened(inputs, settings, lock.root) as request:
-        resolver = Resolver(request._replace(pins=pins_of(lock.entries, True)), lock.target)
+        resolver = Resolver(
+            request._replace(pins=pins_of(lock.entries, True), left_out=lock.left_out), lock.target
+        )
         solution = _replayed(resolver, entry)
         needs = sorted(
             {(who, str(wanted)) for who, wanted in verify(solution, resolver.graph)[name]}
@@ -78,7 +80,7 @@ def _newer(resolver: Resolver, solution: Solution, name: str) -> list[tuple[Vers
     releases = {
         candidate.public: candidate
         for candidate in reversed(resolver.candidates[name])
-        if candidate.public > chosen.public and not candidate.is_last_resort
+        if candidate.public > chosen.public and (candidate.fallback or not candidate.is_last_resort)
     }
     return [
         (version, passed_over(resolver, solution, releases[version]))

@@ -47,7 +47,7 @@ def _doubts(subjects: list[Subject]) -> Iterator[Finding]:
     for subject in subjects:
         name, version = subject.name, subject.version
         title = f"{name} {version}" if version else name
-        if isinstance(subject.evidence, Unread):
+        if isinstance(subject.evidence, Unread) and not subject.evidence.too_large:
             hint = _READ_THEM
             if version is None and not subject.built:
                 hint = "`cwlock resolve` chooses a version that runs"

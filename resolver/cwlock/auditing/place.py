@@ -16,7 +16,7 @@ def reported(typed: TargetSpec, files: list[PinFile]) -> dict[str, str]:
     said = set(typed.to_options())
     if typed.names_device:
         said |= {"gpu", "sm"} if typed.sms else {"gpu", "sm", "driver"}
-    if typed.sms and "macos" in options.get("platform", ""):
+    if typed.has_gpu and "macos" in options.get("platform", ""):
         said.add("platform")
     return {key: value for key, value in options.items() if key not in said}
 
@@ -43,5 +43,5 @@ def layered(
     spec = configured.over(TargetSpec(glibc=host_glibc() if is_this_machine else None))
     for lock in locks:
         stated = TargetSpec.of(lock.target)
-        spec = (stated._replace(cuda=None) if typed.names_device else stated).over(spec)
+        spec = (stated._replace(cuda=None, rocm=None) if typed.names_device else stated).over(spec)
     return typed.over(TargetSpec.parse({"python": python} if python else {}).over(spec))

@@ -6,7 +6,6 @@ from packaging.version import Version
 
 from cwlock.auditing.stack import Audit
 from cwlock.compat import torch
-from cwlock.compat.model import Unread
 from cwlock.errors import CwlockError
 from cwlock.findings import ChangePins, Code, Finding, NewPin, SetVariable, fails
 from cwlock.index.definitions import PYPI
@@ -84,9 +83,9 @@ def _change(found: Audit, faulty: set[str], request: Request, spec: TargetSpec) 
         name
         for name, member in found.members.items()
         if name in faulty
-        or (name in leaned_on and not isinstance(member.evidence, Unread))
+        or (name in leaned_on and not member.is_unread)
         or (
-            not (knowledge.toolkit.is_nvidias(name) or isinstance(member.evidence, Unread))
+            not (knowledge.toolkit.is_nvidias(name) or member.is_unread)
             and (torch.bound(member) or member.judgement.verdict != "none")
         )
     ]

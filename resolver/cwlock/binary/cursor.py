@@ -13,6 +13,7 @@ class Cursor:
         self._buffer = b""
         self._at = 0
         self._passed = 0
+        self._found: dict[bytes, int] = {}
 
     @property
     def position(self) -> int:
@@ -25,6 +26,7 @@ class Cursor:
         self._passed += self._at
         self._buffer = self._buffer[self._at :] + chunk
         self._at = 0
+        self._found.clear()
         return True
 
     def peek(self, count: int) -> bytes:
@@ -47,17 +49,28 @@ class Cursor:
         for _ in self.pieces(count):
             pass
 
-    def find(self, needle: bytes) -> bool:
-        """Move to the next occurrence, or to the end."""
-        while (found := self._buffer.find(needle, self._at)) < 0:
+    def find(self, *needles: bytes) -> bytes:
+        """Move to the first that occurs, and give it; or move to the end, and give nothing."""
+        while True:
+            at, needle = min((self._next(needle), needle) for needle in needles)
+            if at < len(self._buffer):
+                self._at = at
+                return needle
             # Joining the tail to the next chunk copies that chunk, so keep it only when needed.
-            start = max(self._at, len(self._buffer) - len(needle) + 1)
-            tail = self._buffer.find(needle[:1], start)
-            self._at = tail if tail >= 0 else len(self._buffer)
+            self._at = min(map(self._tail, needles))
             if not self._refill():
-                return False
-        self._at = found
-        return True
+                return b""
+
+    def _next(self, needle: bytes) -> int:
+        """Remembered, or each match of one needle would search the whole chunk for the others."""
+        if self._found.get(needle, -1) < self._at:
+            at = self._buffer.find(needle, self._at)
+            self._found[needle] = at if at >= 0 else len(self._buffer)
+        return self._found[needle]
+
+    def _tail(self, needle: bytes) -> int:
+        at = self._buffer.find(needle[:1], max(self._at, len(self._buffer) - len(needle) + 1))
+        return at if at >= 0 else len(self._buffer)
 
     def drain(self) -> None:
         for _ in self._chunks:

@@ -34,13 +34,28 @@ class Group(NamedTuple):
     containers: int
 
 
+class Bundle(NamedTuple):
+    """Some offload bundles that are alike. The runtime picks one of the `targets` from each.
+
+    A target is AMD's, as in gfx90a:xnack+ or amdgcnspirv; or else spir64 or spir64_gen.
+    """
+
+    targets: tuple[str, ...]
+    containers: int
+
+    @property
+    def is_intels(self) -> bool:
+        return self.targets[0].startswith("spir64")
+
+
 class Library(NamedTuple):
     """A native file that holds GPU code, or is, links or opens a GPU library or the framework.
 
     `abi` is how it calls the framework: "c++", "stable" or empty. `cxx11` is its std::string ABI.
     `imports` are the symbols that it takes from outside its package, and `opens` the libraries
     that it names without linking them. `cut` says that its symbols could not all be read.
-    `uses` names the extension libraries of its own package that it links.
+    `uses` names the extension libraries of its own package that it links. The kernels of a `split`
+    one lie in other wheels.
     """
 
     path: str
@@ -54,6 +69,8 @@ class Library(NamedTuple):
     opens: tuple[str, ...] = ()
     cut: bool = False
     uses: tuple[str, ...] = ()
+    bundles: tuple[Bundle, ...] = ()
+    split: bool = False
 
     @property
     def name(self) -> str:
@@ -67,6 +84,7 @@ class Library(NamedTuple):
     def kinds(self) -> list[tuple[tuple[str, ...], int]]:
         """Each set of targets among its groups and how many have it, the commonest first."""
         counts: Counter[tuple[str, ...]] = Counter()
+        counts.update(dict(self.bundles))
         for group in self.groups:
             counts[tuple(map(str, group.images))] += group.containers
         return counts.most_common()
@@ -83,7 +101,8 @@ class Facts(NamedTuple):
     `compilers` names each bundled ptxas and its release. `partial` marks a scan that stopped
     early: such facts can reject a wheel, and never accept one. `exports` are those of its copies
     of the framework and of GPU libraries, and `marks` the text of signatures.toml that names no
-    library. `unlinked` facts come from a catalogue that holds no symbols.
+    library. `unlinked` facts come from a catalogue that holds no symbols, and no code but
+    NVIDIA's. `loose` counts AMD's code objects that are files of their own, by target.
     """
 
     libraries: tuple[Library, ...] = ()
@@ -94,9 +113,11 @@ class Facts(NamedTuple):
     exports: Exports | None = None
     marks: tuple[str, ...] = ()
     unlinked: bool = False
+    loose: tuple[tuple[str, int], ...] = ()
 
     @property
     def has_kernels(self) -> bool:
+        """For NVIDIA's GPUs."""
         return any(library.groups for library in self.libraries)
 
     @property
@@ -114,6 +135,7 @@ class Facts(NamedTuple):
                 "partial": self.partial or None,
                 "marks": " ".join(self.marks),
                 "unlinked": self.unlinked or None,
+                "loose": dict(self.loose),
                 "libraries": {lib.path: _library_to_json(lib) for lib in self.libraries},
             }
         )
@@ -129,6 +151,7 @@ class Facts(NamedTuple):
             exports,
             tuple(row.get("marks", "").split()),
             row.get("unlinked", False),
+            tuple(row.get("loose", {}).items()),
         )
 
 
@@ -155,6 +178,8 @@ def _library_to_json(library: Library) -> dict[str, Any]:
             "opens": " ".join(library.opens),
             "cut": library.cut or None,
             "uses": list(library.uses),
+            "bundles": {" ".join(targets): count for targets, count in library.bundles},
+            "split": library.split or None,
         }
     )
 
@@ -178,4 +203,6 @@ def _library_from_json(path: str, row: Mapping[str, Any]) -> Library:
         tuple(row.get("opens", "").split()),
         row.get("cut", False),
         tuple(row.get("uses", ())),
+        tuple(Bundle(tuple(text.split(" ")), n) for text, n in row.get("bundles", {}).items()),
+        row.get("split", False),
     )

@@ -1,7 +1,6 @@
-"""Finding fatbin containers in a stream. Only headers are read; no payload is unpacked."""
+"""Reading a fatbin container in a stream. Only headers are read; no payload is unpacked."""
 
 import struct
-from collections.abc import Iterator
 
 from cwlock.binary.cursor import Cursor
 from cwlock.binary.facts import Group, Image
@@ -26,28 +25,25 @@ class Budget:
     def __init__(self) -> None:
         self._spent = 0
 
-    def spend(self) -> None:
-        self._spent += 1
+    def spend(self, headers: int = 1) -> None:
+        self._spent += headers
         if self._spent > MAX_HEADERS:
             raise MalformedError(f"the package has more than {MAX_HEADERS:,} fatbin headers")
 
 
-def containers(cursor: Cursor, file_size: int, budget: Budget | None = None) -> Iterator[Group]:
-    """Each container that holds machine code or PTX."""
-    budget = budget or Budget()
-    while cursor.find(MAGIC):
-        budget.spend()
-        head = cursor.peek(_CONTAINER.size + _ENTRY.size)
-        if not _starts_container(head):
-            cursor.skip(len(MAGIC))
-            continue
-        cursor.skip(_CONTAINER.size)
-        (size,) = _CONTAINER.unpack_from(head)
-        if size > file_size - cursor.position:
-            raise MalformedError("a fatbin claims to be larger than the file that holds it")
-        group = _read_entries(cursor, size, budget)
-        if group.images:
-            yield group
+def container(cursor: Cursor, file_size: int, budget: Budget) -> Group | None:
+    """Passes over the one at the cursor, and gives it if it holds machine code or PTX."""
+    budget.spend()
+    head = cursor.peek(_CONTAINER.size + _ENTRY.size)
+    if not _starts_container(head):
+        cursor.skip(len(MAGIC))
+        return None
+    cursor.skip(_CONTAINER.size)
+    (size,) = _CONTAINER.unpack_from(head)
+    if size > file_size - cursor.position:
+        raise MalformedError("a fatbin claims to be larger than the file that holds it")
+    group = _read_entries(cursor, size, budget)
+    return group if group.images else None
 
 
 def _starts_container(head: bytes) -> bool:

@@ -5,10 +5,10 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
-from cwlock.binary import elf, fatbin, pe
+from cwlock.binary import elf, fatbin, offload, pe
 from cwlock.binary.cursor import Cursor
 from cwlock.binary.excerpts import Linkage
-from cwlock.binary.facts import Facts, Group, Library
+from cwlock.binary.facts import Bundle, Facts, Group, Library
 from cwlock.binary.mentions import Mentions
 from cwlock.binary.signatures import in_text
 from cwlock.binary.symbols import Exports
@@ -25,6 +25,7 @@ _HEAD = 4096
 # The framework's and NVIDIA's own libraries are searched for text only up to this size.
 _MAX_SEARCHED = 4 << 20
 _STOP_TEST_EVERY = 16
+_BUNDLES = {offload.PLAIN: offload.plain, offload.COMPRESSED: offload.compressed}
 _PTXAS_BANNER = b"Cuda compilation tools, release "
 
 
@@ -47,6 +48,7 @@ class FactsBuilder:
         self._defined: set[str] = set()
         self._exports: set[str] = set()
         self._imports = 0
+        self._loose: Counter[str] = Counter()
         self.stopped = False
 
     def add(self, path: str, size: int, chunks: Iterator[bytes]) -> None:
@@ -64,12 +66,24 @@ class FactsBuilder:
         name = path.rpartition("/")[2].removesuffix(".exe")
         if is_build_record(path):
             self._add_record(Cursor(whole).peek(1 << 16).decode("ascii", "replace"))
+        elif head.startswith(tuple(_BUNDLES)):
+            cursor = Cursor(whole)
+            self._add_loose(_BUNDLES[cursor.find(*_BUNDLES)](cursor, size, self._budget))
+        elif pack := head.startswith(b"KPAK") and in_text("kernel-pack").fullmatch(name):
+            self._add_loose([pack[1]])
+        elif head.startswith(elf.MAGIC) and (target := offload.loose_target(head)):
+            self._add_loose([target])
         elif not head.startswith((elf.MAGIC, pe.MAGIC, fatbin.MAGIC)):
             return
         elif name.startswith("ptxas"):
             self._add_compiler(name, Cursor(whole))
         else:
             self._add_library(path, size, head, whole)
+
+    def _add_loose(self, targets: Iterable[str]) -> None:
+        self._loose.update(targets)
+        if len(self._loose) > MAX_KINDS:
+            raise MalformedError(f"the package has code for more than {MAX_KINDS:,} targets")
 
     def _add_record(self, text: str) -> None:
         if match := re.search(r"""^__version__ = ['"][^'"+]+\+([\w.]+)['"]""", text, re.MULTILINE):
@@ -93,20 +107,12 @@ class FactsBuilder:
 
     def _add_library(self, path: str, size: int, head: bytes, chunks: Iterable[bytes]) -> None:
         reader = pe.Pe(head) if head.startswith(pe.MAGIC) else elf.Elf(head)
-        counts: Counter[Group] = Counter()
         known, mentions = in_text("libraries").fullmatch, Mentions()
         is_provider = bool(in_text("providers").fullmatch(path.rpartition("/")[2]))
         if size <= _MAX_SEARCHED or not is_provider:
             chunks = mentions.tap(chunks)
         cursor = Cursor(reader.excerpts.tap(chunks))
-        for seen, group in enumerate(fatbin.containers(cursor, size, self._budget), 1):
-            counts[group] += 1
-            if len(counts) > MAX_KINDS:
-                raise MalformedError(f"it has more than {MAX_KINDS:,} kinds of fatbin")
-            if self._stop and seen % _STOP_TEST_EVERY == 0:
-                self.stopped = self._stop(Library(path, _groups(counts)))
-                if self.stopped:
-                    break
+        code = self._code(path, size, cursor)
         linkage = Linkage() if self.stopped else reader.linkage()
         self._imports += len(linkage.imports)
         if self._imports + len(self._defined) + len(linkage.exports) > MAX_SYMBOLS:
@@ -115,21 +121,45 @@ class FactsBuilder:
         self._exports.update(linkage.exports if is_provider else ())
         named = set(filter(known, mentions.found))
         self._marks |= mentions.found - named
-        library = Library(
-            path,
-            _groups(counts),
-            tuple(filter(known, linkage.needs)),
-            linkage.abi,
-            linkage.cxx11,
-            linkage.glibc,
-            linkage.soname if is_provider and known(linkage.soname) else "",
-            tuple(sorted(set(linkage.imports))),
-            tuple(sorted(named - {*linkage.needs, linkage.soname})),
-            linkage.cut,
-            linkage.needs,
+        library = code._replace(
+            needs=tuple(filter(known, linkage.needs)),
+            abi=linkage.abi,
+            cxx11=linkage.cxx11,
+            glibc=linkage.glibc,
+            soname=linkage.soname if is_provider and known(linkage.soname) else "",
+            imports=tuple(sorted(set(linkage.imports))),
+            opens=tuple(sorted(named - {*linkage.needs, linkage.soname})),
+            cut=linkage.cut,
+            uses=linkage.needs,
+            split=code.split or (head.startswith(pe.MAGIC) and offload.SPLIT_IN_PE in head[:_HEAD]),
         )
-        if counts or library.needs or library.abi or library.opens or is_provider:
+        has_code = library.groups or library.bundles or library.split
+        if has_code or library.needs or library.abi or library.opens or is_provider:
             self._libraries[path] = library
+
+    def _code(self, path: str, size: int, cursor: Cursor) -> Library:
+        """A library with only its GPU code filled in."""
+        counts: Counter[Group] = Counter()
+        bundles: Counter[offload.Targets] = Counter()
+        seen, is_split = 0, False
+        while not self.stopped and (
+            magic := cursor.find(fatbin.MAGIC, offload.SPLIT_IN_ELF, *_BUNDLES)
+        ):
+            if magic == offload.SPLIT_IN_ELF:
+                self._budget.spend()
+                cursor.skip(len(magic))
+                is_split = True
+            elif magic in _BUNDLES:
+                bundles.update(filter(None, [_BUNDLES[magic](cursor, size, self._budget)]))
+            elif group := fatbin.container(cursor, size, self._budget):
+                counts[group] += 1
+                seen += 1
+                if self._stop and seen % _STOP_TEST_EVERY == 0:
+                    self.stopped = self._stop(Library(path, _groups(counts)))
+            if len(counts) + len(bundles) > MAX_KINDS:
+                raise MalformedError(f"it has more than {MAX_KINDS:,} kinds of fatbin or bundle")
+        kinds = tuple(Bundle(*kind) for kind in sorted(bundles.items()))
+        return Library(path, _groups(counts), bundles=kinds, split=is_split)
 
     def facts(self) -> Facts:
         extensions = {
@@ -156,6 +186,7 @@ class FactsBuilder:
             self.stopped,
             Exports.of(self._exports) if self._exports else None,
             tuple(sorted(self._marks)),
+            loose=tuple(sorted(self._loose.items())),
         )
 
 

@@ -26,3 +26,9 @@ def symbols() -> re.Pattern[bytes]:
 @functools.cache
 def anchors() -> tuple[bytes, ...]:
     return tuple(text.encode() for text in data.table("signatures").texts("mention-anchors"))
+
+
+@functools.cache
+def processors() -> dict[int | None, str]:
+    table = data.table("signatures").table("processors")
+    return {table.number(name): name for name in table}

@@ -10,6 +10,7 @@ from cwlock.binary.archive import Archive
 from cwlock.binary.cursor import Cursor
 from cwlock.binary.facts import Facts
 from cwlock.binary.library import FactsBuilder, StopTest, is_build_record
+from cwlock.binary.signatures import in_text
 
 _NEVER_NATIVE = frozenset(
     "py pyi pyx pxd typed txt md rst json yaml yml toml cfg ini csv tsv xml html css "  # noqa: SIM905
@@ -49,6 +50,12 @@ def build_record(archive: Archive) -> Facts:
         if is_build_record(member.filename):
             builder.add(member.filename, member.file_size, iter([archive.read(member, 1 << 20)]))
     return builder.facts()
+
+
+def named_targets(archive: Archive) -> tuple[str, ...]:
+    """AMD's GPUs that the listing names kernel files for."""
+    matches = (in_text("named-kernels").fullmatch(member.filename) for member in archive.members)
+    return tuple(sorted({match[1] for match in matches if match}))
 
 
 def may_hold_native_code(archive: Archive) -> bool:

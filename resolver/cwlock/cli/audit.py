@@ -48,7 +48,9 @@ def run(args: argparse.Namespace) -> int:
     if args.env:
         raise InputError("--each goes through files, and --env names none", "leave one out")
     rows, findings = [], list[Finding]()
-    for path, target in each(session, args.files, bool(args.gpu or args.sm or args.target)):
+    for path, target in each(
+        session, args.files, bool(args.gpu or args.sm or args.gfx or args.target)
+    ):
         result = judged([path], target)
         rows.append({"file": path, "target_name": target or None} | result.to_json())
         findings += result.findings

@@ -22,7 +22,20 @@ def run(args: argparse.Namespace) -> int:
     hardware = TerminalSession(args).settings().hardware
     titles, table = hardware.features, list(hardware.gpus.values())
     if args.json:
-        report.emit({"gpus": [_to_json(gpu, hardware) for gpu in table]})
+        report.emit(
+            {
+                "gpus": [_to_json(gpu, hardware) for gpu in table],
+                "amd": [
+                    {"gfx": gpu.gfx, "architecture": gpu.architecture, "products": gpu.products}
+                    | {"first_rocm": str(gpu.first), "last_rocm": gpu.last and str(gpu.last)}
+                    for gpu in hardware.amd_gpus.values()
+                ],
+                "intel": [
+                    {"name": gpu.name, "architecture": gpu.architecture, "products": gpu.products}
+                    for gpu in hardware.intel_gpus.values()
+                ],
+            }
+        )
         return 0
     rows = [
         [
@@ -36,7 +49,20 @@ def run(args: argparse.Namespace) -> int:
     ]
     print(terminal.table(["sm", "family", "CUDA", *titles.values(), "--gpu"], rows))
     print("\nFA2 and FA3 are FlashAttention 2 and 3. * ships only in Arm machines.")
+    rows = [
+        [gpu.gfx, gpu.architecture, f"{gpu.first}-{gpu.last or ''}", _slugs(gpu.products, args)]
+        for gpu in hardware.amd_gpus.values()
+    ]
+    print("\n" + terminal.table(["AMD", "family", "ROCm", "--gpu"], rows))
+    rows = [
+        [g.name, g.architecture, _slugs(g.products, args)] for g in hardware.intel_gpus.values()
+    ]
+    print("\n" + terminal.table(["Intel", "family", "--gpu"], rows))
     return 0
+
+
+def _slugs(products: tuple[str, ...], args: argparse.Namespace) -> str:
+    return " ".join(map(gpus.slug, products if args.verbose else products[:3]))
 
 
 def _names(gpu: gpus.Gpu, every: bool) -> str:

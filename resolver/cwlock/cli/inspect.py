@@ -49,10 +49,13 @@ def _show(result: Inspection, verbose: bool) -> None:
         print("built with", said)
     for name, release in facts.compilers:
         print(terminal.wrapped(f"brings {name} {release}"))
-    if not facts.has_kernels:
+    if not (facts.loose or any(library.kinds or library.split for library in facts.libraries)):
         print("no CUDA code" if facts.libraries else "no GPU code")
-    for library in (lib for lib in facts.libraries if lib.groups or verbose):
+    if facts.loose:
+        print(terminal.wrapped(", ".join(f"{n} x {t}" for t, n in facts.loose), "code objects: "))
+    for library in (lib for lib in facts.libraries if lib.kinds or lib.split or verbose):
         print("\n" + terminal.wrapped(library.path))
+        print(end="  its kernels are in other wheels\n" * library.split)
         kinds = library.kinds
         for targets, count in kinds if verbose else kinds[:_GROUPS_SHOWN]:
             print(terminal.wrapped(" ".join(targets), f"  {count:>4} x ", " " * 9))

@@ -11,7 +11,7 @@ EXAMPLES = """
   cwlock matrix torch vllm
   cwlock matrix 'xformers<0.0.36' --sm 90,120,121 --markdown
 """
-_LEGEND = "native: machine code. jit: PTX only. missing: will not run. none: no GPU code."
+_LEGEND = "native: machine code. jit: PTX or SPIR-V. missing: will not run. none: no GPU code."
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     grid = matrix(args.packages, args.releases, TerminalSession(args), **options.given(args))
-    gpus = [f"sm_{sm}" for sm in grid.sms]
+    gpus = grid.gpus
     if args.json:
         rows = [
             {
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
             }
             for row in grid.rows
         ]
-        report.emit({"platform": grid.platform, "sms": grid.sms, "rows": rows})
+        report.emit({"platform": grid.platform, "sms": grid.sms, "gpus": gpus, "rows": rows})
         return 0
     header = ["release", "CUDA", *gpus]
     cells = [[f"{row.name} {row.version}", row.cuda or "-", *row.verdicts] for row in grid.rows]

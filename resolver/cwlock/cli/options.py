@@ -16,6 +16,8 @@ def add_target(parser: argparse.ArgumentParser) -> None:
     add("--cuda", metavar="X.Y", help="the CUDA release, such as 12.8")
     add("--sm", action="append", help="compute capabilities: 121, 12.1, sm_121 or 90,121")
     add("--gpu", action="append", metavar="NAME", help="a name from `cwlock gpus`, auto or none")
+    add("--gfx", action="append", help="AMD's processors: gfx942, gfx90a:xnack+ or gfx942,gfx1100")
+    add("--rocm", metavar="X.Y", help="the ROCm release, such as 7.1")
     add("--driver", metavar="N", help="the driver, such as 580 (default: the oldest that serves)")
     add("--python", metavar="X.Y", help="the Python version")
     add("--platform", help="linux-x86_64, linux-aarch64, windows-x86_64 or macos-arm64")

@@ -38,7 +38,7 @@ class CpuJudge:
             return Judgement("unused")
         if facts is None:
             return Judgement()
-        if not facts.has_kernels and not labels.other_maker(member, self._knowledge):
+        if not (facts.has_kernels or facts.loose or labels.other_maker(member, self._knowledge)):
             return Judgement("none", loaded=() if self._host.platform.is_mac else facts.libraries)
         return Judgement(
             "unused", built_with=facts.cuda, majors=labels.linked_majors(facts.libraries)
@@ -108,10 +108,13 @@ class CpuJudge:
     def compiler_findings(self, rule: Rule, member: Member, stack: Stack) -> Iterator[Finding]:
         return iter(())
 
+    def adapted(self, recipe: Recipe) -> Recipe:
+        return recipe.without_cuda()
+
     def obstacle(self, recipe: Recipe) -> Objection | None:
         if recipe.without_gpu:
             return None
-        return Objection(Code.NEEDS_GPU, "it builds only for NVIDIA GPUs")
+        return Objection(Code.NEEDS_GPU, "it builds only for GPUs")
 
     def plan(self, recipe: Recipe, framework: Version | None) -> Build:
         return Build()

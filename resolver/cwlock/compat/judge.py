@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from cwlock.compat import links, torch
+from cwlock.compat.amd.judge import AmdJudge
 from cwlock.compat.cpu import CpuJudge
+from cwlock.compat.intel import IntelJudge
 from cwlock.compat.model import (
     DeviceJudge,
     Fault,
@@ -22,7 +24,7 @@ from cwlock.findings import SEVERITIES, Code, Finding
 from cwlock.knowledge.base import Knowledge, Rules, without_cuda
 from cwlock.knowledge.rules import Rule
 from cwlock.target.markers import normalise
-from cwlock.target.model import Nvidia, Target
+from cwlock.target.model import Amd, Intel, Nvidia, Target
 
 _SIDE_KERNELS = (Code.PARTIAL_KERNELS, Code.PTX_TOO_NEW)
 _ECHOING = (Code.TORCH_ABI, Code.NO_KERNEL_IMAGE, Code.CUDA_MISMATCH)
@@ -41,6 +43,10 @@ class Judge:
         self.device: DeviceJudge = CpuJudge(target.host, knowledge)
         if isinstance(target.device, Nvidia):
             self.device = NvidiaJudge(target.host, target.device, knowledge)
+        elif isinstance(target.device, Amd):
+            self.device = AmdJudge(target.host, target.device, knowledge)
+        elif isinstance(target.device, Intel):
+            self.device = IntelJudge(target.host, target.device, knowledge)
 
     def judged(self, member: Member) -> Member:
         """The member, with its judgement, and without the libraries that it can do without."""
@@ -108,7 +114,7 @@ class Judge:
         said = list(torch.abi_findings(stack, self.target, self.knowledge))
         for member in stack.values():
             for rule in self.rules.applying_to(member.name, member.version):
-                said += self._rule_findings(rule, member, stack)
+                said += () if rule.on_pypi else self._rule_findings(rule, member, stack)
         return _without_echoes(findings, said)
 
     def clashes(self, names: Iterable[str]) -> list[list[str]]:

@@ -33,10 +33,16 @@ class Inferred(NamedTuple):
 
 
 class Unread(NamedTuple):
-    """Its files were not read, for `reason`. `built_with` is what its build record says."""
+    """Its files were not read, for `reason`. `built_with` is what its build record says.
+
+    Of one that is `too_large`, the judge itself says how far it is verified. Its listing may have
+    `named` some targets.
+    """
 
     reason: str
     built_with: str = ""
+    too_large: bool = False
+    named: tuple[str, ...] = ()
 
 
 Evidence = Scanned | Inferred | Unread
@@ -52,7 +58,7 @@ class Judgement(NamedTuple):
 
     verdict: Verdict = "unknown"
     findings: tuple[Finding, ...] = ()
-    images: tuple[Image, ...] = ()
+    images: tuple[Image | str, ...] = ()
     built_with: str = ""
     majors: frozenset[int] = frozenset()
     self_contained: bool = True
@@ -92,6 +98,15 @@ class Member(NamedTuple):
         if isinstance(self.evidence, Unread):
             return None
         return self.evidence.facts if isinstance(self.evidence, Scanned) else Facts()
+
+    @property
+    def is_unread(self) -> bool:
+        """Whether nothing speaks for its files: no reading, and no table."""
+        evidence = self.evidence
+        is_tabled = isinstance(evidence, Unread) and evidence.too_large
+        return isinstance(evidence, Unread) and not (
+            is_tabled and self.judgement.verdict != "unknown"
+        )
 
     @property
     def needs(self) -> set[str]:
@@ -147,13 +162,17 @@ class Objection(NamedTuple):
 
 
 class Build(NamedTuple):
-    """What a recipe will produce. `note` says why that is not the GPU's own architecture."""
+    """What a recipe will produce. `note` says why that is not the GPU's own architecture.
+
+    `sms` and `toolkit` are NVIDIA's. A build for any GPU names the `compiler` that it needs.
+    """
 
     arch: str = "cpu"
     verdict: Verdict = "none"
     sms: tuple[int, ...] = ()
     toolkit: Dotted | None = None
     note: str = ""
+    compiler: str = ""
 
 
 class DeviceJudge(Protocol):
@@ -185,6 +204,9 @@ class DeviceJudge(Protocol):
 
     def compiler_findings(self, rule: Rule, member: Member, stack: Stack) -> Iterator[Finding]:
         """For a rule with `compiles-with`."""
+
+    def adapted(self, recipe: Recipe) -> Recipe:
+        """With the variables for this device; for the CPU, if it has none."""
 
     def obstacle(self, recipe: Recipe) -> Objection | None:
         """Why no source build can serve."""

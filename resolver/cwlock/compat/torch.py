@@ -64,7 +64,18 @@ def libraries_for(version: Version, libraries: Iterable[Library]) -> list[Librar
 
 def is_flavour(version: Version) -> bool:
     """Whether it is a release under one of PyTorch's own labels."""
-    return bool(re.fullmatch(r"cu\d+", version.local or "")) and not version.is_prerelease
+    return (
+        bool(re.fullmatch(r"cu\d+|rocm[\d.]+|xpu", version.local or ""))
+        and not version.is_prerelease
+    )
+
+
+def labelled_device(version: Version) -> str:
+    """The kind of device that a version's label names, or empty."""
+    match = re.search(r"(rocm)|(xpu)|(cu(?:da)?\.?\d)|(cpu)", version.local or "")
+    return (
+        ("amd", "intel", "nvidia", "none")[match.lastindex - 1] if match and match.lastindex else ""
+    )
 
 
 def links_alike(version: Version, knowledge: Knowledge) -> bool:

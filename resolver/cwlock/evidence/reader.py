@@ -26,6 +26,7 @@ from cwlock.index.client import Client
 from cwlock.index.definitions import Index
 from cwlock.index.files import Files
 from cwlock.index.page import File, identify
+from cwlock.index.remote import local_path
 from cwlock.knowledge.base import Knowledge
 from cwlock.target.host import Host
 from cwlock.target.markers import normalise
@@ -86,6 +87,8 @@ class Reader:
         read = functools.partial(self.scanned, file)
         if toolkit.is_nvidias(name):
             return NVIDIAS._replace(read=read)
+        if toolkit.runtimes.fullmatch(name):
+            return Inferred("AMD's and Intel's runtimes go by their names")
         if "-macosx_" in file.filename:
             return Inferred("a wheel for macOS holds no CUDA code")
         # A project that is near GPUs may gain GPU code in any release.
@@ -96,6 +99,8 @@ class Reader:
 
     def scanned(self, file: File, shortcut: Shortcut | None = None) -> Evidence:
         """By the file's own content: from the catalogue, the cache or a scan."""
+        if large := self._too_large(file):
+            return large
         known = self._known(file)
         if known and not known.facts.partial and not self._is_outdated(known.facts):
             return self._noted(file, known)
@@ -121,6 +126,19 @@ class Reader:
         row = (facts.to_json(), scan.sha256, bytes(facts.exports or b""))
         self.files.client.cache.put("facts", self.files.key(file), row)
         return self._noted(file, scan)
+
+    def _too_large(self, file: File) -> Unread | None:
+        """The framework's builds for AMD and Intel reach 6 GB. One on this disk is read."""
+        named = identify(file.filename) if _project(file) == torch.NAME else None
+        if not named or local_path(file.url):
+            return None
+        version = Version(named[1])
+        if (device := torch.labelled_device(version)) not in ("amd", "intel"):
+            return None
+        listing = (
+            self.files.from_archive("targets", file, wheel.named_targets) if device == "amd" else ()
+        )
+        return Unread("it is too large to read", too_large=True, named=tuple(listing))
 
     def glance(self, file: File) -> Unread:
         """Only the wheel's own record of its build: a few kilobytes of a large file."""

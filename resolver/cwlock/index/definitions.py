@@ -15,8 +15,8 @@ from cwlock.errors import InputError
 from cwlock.inputs import ambient, text
 from cwlock.inputs.model import IndexSetting, Inputs
 from cwlock.inputs.pin_model import file_url
-from cwlock.knowledge.indexes import IndexRow, built_in
-from cwlock.target.model import NoGpu, Target
+from cwlock.knowledge.indexes import IndexRow, Suites, built_in
+from cwlock.target.model import Nvidia, Target
 
 if TYPE_CHECKING:
     from cwlock.index.client import Client
@@ -27,6 +27,8 @@ Role = Literal["default", "first", "beside", "last", "explicit", "flat"]
 _FLAVOUR_URL = re.compile(
     r"(?P<base>.+/whl)(?P<channel>/nightly|/test)?(/(?P<tag>cu\d{2,3}|cpu))?/?"
 )
+# Indexes that are laid out as PyTorch's or AMD's answer 403 for a project that they lack.
+_BUCKET = re.compile(r"/whl(-[\w-]+|(/nightly|/test)?(/(cu\d+|cpu|rocm[\d.]+|xpu))?)/?$")
 _UNLISTED = (403, 404, 410)
 
 
@@ -59,6 +61,15 @@ class Index(NamedTuple):
     variants: tuple[tuple[str, str], ...] = ()
     versions: str = ""
     commit_url: str = ""
+    flavour_projects: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    suites: Suites | None = None
+
+    def for_flavour(self, flavour: str) -> "Index":
+        """With the projects that it serves only for such a flavour."""
+        more = (
+            n for kind, names in self.flavour_projects if flavour.startswith(kind) for n in names
+        )
+        return self._replace(projects=self.projects.union(more)) if self.projects else self
 
     def serves(self, project: str) -> bool:
         return not self.projects or _is_among(project, self.projects)
@@ -128,6 +139,8 @@ def _from_row(name: str, row: IndexRow, url: str) -> Index:
         variants=tuple(row.variants.items()),
         versions=row.versions,
         commit_url=row.commit_url,
+        flavour_projects=row.flavour_projects,
+        suites=row.suites,
     )
 
 
@@ -178,13 +191,13 @@ class IndexPlan:
 
     def indexes_for(self, target: Target) -> list[Index]:
         """Some hold only CUDA builds, and PyPI's wheels for a Mac are all that there are."""
-        if not isinstance(target.device, NoGpu):
+        if isinstance(target.device, Nvidia):
             return self.indexes
         is_mac = target.host.platform.is_mac
         return [
             index
             for index in self.indexes
-            if not (index.variants or index.asset)
+            if (not (index.variants or index.asset) or index.suites)
             and not (is_mac and index.name in built_in() and not index.nightly)
         ]
 
@@ -235,6 +248,7 @@ class IndexPlan:
     def _own(self, setting: IndexSetting) -> Iterator[Index]:
         url = self._address(setting.url, setting.name)
         name = setting.name or _short_name(url)
+        absent = _UNLISTED if _BUCKET.search(url) else (404, 410)
         if setting.kind == "find-links":
             yield Index(name, url, "flat")
         elif (match := _FLAVOUR_URL.fullmatch(url)) and self._is_pytorchs(match):
@@ -243,11 +257,11 @@ class IndexPlan:
         elif index := self._vllms(url, setting, name):
             yield index
         elif setting.kind == "default":
-            yield Index(PYPI, url.rstrip("/"), "default")
-            yield Index(name, url.rstrip("/"), "explicit")
+            yield Index(PYPI, url.rstrip("/"), "default", absent=absent)
+            yield Index(name, url.rstrip("/"), "explicit", absent=absent)
         else:
             role: Role = "first" if setting.kind == "extra" else "explicit"
-            yield Index(name, url.rstrip("/"), role, absent=_UNLISTED if match else (404, 410))
+            yield Index(name, url.rstrip("/"), role, absent=absent)
 
     def _is_pytorchs(self, match: re.Match[str]) -> bool:
         """Other projects lay their indexes out alike, and have no torch on them."""

@@ -1,6 +1,7 @@
 """Finding one release's wheel by name, for the commands that resolve nothing."""
 
 import datetime
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
@@ -103,7 +104,8 @@ class Lookup:
     def exactly(self, name: str, version: Version, flavour: str) -> list[Listed]:
         """A label such as +cu128 says where to look, whatever the target's flavour is."""
         release = cuda_in(version.local or "")
-        labelled = cuda_tag(release) if release else "cpu" if version.local == "cpu" else ""
+        other = re.fullmatch(r"cpu|xpu|rocm\d+\.[\d.]+", version.local or "")
+        labelled = cuda_tag(release) if release else other[0] if other else ""
         found = [r for r in self.releases(name, labelled or flavour) if r.version == version]
         if labelled and not found:
             found = [

@@ -2,10 +2,11 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 from urllib.parse import quote
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from cwlock.dotted import cuda_in
@@ -15,6 +16,8 @@ from cwlock.index.definitions import Index
 from cwlock.index.page import File, Page
 
 _WITHOUT_IT = "try again later, or give up its pins by leaving it out of --indexes"
+# Each costs a request for every package that goes along.
+_MAX_SUITES = 3
 
 # What one index has of a project.
 Offer = tuple[Index, Page]
@@ -43,7 +46,7 @@ class Registry:
         channels: Mapping[str, str],
     ) -> None:
         self._client = client
-        self.indexes = indexes
+        self.indexes = [index.for_flavour(flavour) for index in indexes]
         self._flavour = flavour
         self._bindings = bindings
         self._locked = locked
@@ -139,6 +142,28 @@ class Registry:
         versions = (Version(release.version) for release in releases)
         stable = (v for v in versions if v.major >= 2 and not v.is_prerelease)
         return list(dict.fromkeys(f"{version.major}.{version.minor}" for version in stable))
+
+    def open_suites(self, project: str, allowed: Callable[[Version], bool]) -> None:
+        """Adds an index for each of the project's newest `allowed` releases that has a suite."""
+        for index in list(self.indexes):
+            variants = dict(index.suites.variants).get(self._flavour, ()) if index.suites else ()
+            if not (index.suites and variants and index.serves(project)):
+                continue
+            listed = map(Version, (release.version for release in self.prefetch(project).releases))
+            versions = (
+                v
+                for v in listed
+                if v in SpecifierSet(index.suites.versions) and not v.is_prerelease
+            )
+            page, projects = index.suites.page, frozenset([project, *index.suites.along])
+            suites = (
+                Index(index.name, index.url, "beside", (where,), projects, optional=index.optional)
+                for version in filter(allowed, versions)
+                for variant in variants
+                for where in [page.format(version=version, variant=variant, project="{project}")]
+            )
+            present = (suite for suite in suites if self._offers(suite, project))
+            self.indexes += itertools.islice(present, _MAX_SUITES)
 
     def newest_release(self, project: str) -> Version | None:
         """On the default index, whether or not the project is taken from there."""

@@ -35,8 +35,7 @@ def collect(
     _add_options(found, settings.options, settings.table)
     found.constraints += found.parse_list(settings.table, "constraints")
     stated = len(found.indexes)
-    if options.stack:
-        _add_stack(found, options.stack, settings)
+    optional = _add_stack(found, options.stack, settings) if options.stack else ()
     typed = tuple(found.requirements)
     for path in options.files:
         formats.read(found, path, found.read(path), options.extras, options.groups)
@@ -73,6 +72,7 @@ def collect(
         local_projects=local_projects,
         parts=_parts(found, options, typed),
         defaults=settings.defaults,
+        optional=tuple(n for n in optional if sum(x.name == n for x in requirements) == 1),
         unchosen_groups=tuple(sorted(found.groups - set(options.groups))),
     )
 
@@ -197,13 +197,15 @@ def _add_options(found: Gathered, options: Invocation, table: Table | None) -> N
         found.add_index(IndexSetting("find-links", url, origin("find-links")))
 
 
-def _add_stack(found: Gathered, name: str, settings: Settings) -> None:
+def _add_stack(found: Gathered, name: str, settings: Settings) -> tuple[str, ...]:
+    """Returns its optional packages."""
     stacks = known_stacks(settings.table)
     if name not in stacks:
         raise InputError(f"there is no stack named {quoted(name)}", suggestion(name, stacks))
     origin = f"the {name} stack"
     found.requirements += [found.parse(text, origin) for text in stacks[name].requirements]
     found.constraints += [found.parse(text, origin) for text in stacks[name].constraints]
+    return tuple(map(requirement.normalise, stacks[name].optional))
 
 
 def _check(found: Gathered, options: Invocation, defaults: dict[str, tuple[str, ...]]) -> None:

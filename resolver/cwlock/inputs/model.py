@@ -104,6 +104,7 @@ class Inputs(NamedTuple):
     so that a change there makes the lock stale. `parts` has the requirements of each chosen extra
     and group, and under None those that hold without any; it is empty if none is chosen.
     `defaults` names the parts of a kind that a plain install takes, where the settings say so.
+    `optional` are those of a stack's packages that nothing else asks for, and it can do without.
     """
 
     options: Invocation
@@ -126,6 +127,7 @@ class Inputs(NamedTuple):
     parts: Mapping[Part | None, tuple[Line, ...]] = {}
     defaults: Mapping[str, tuple[str, ...]] = {}
     unchosen_groups: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
 
     def is_default(self, part: Part) -> bool:
         return not {part.name, ALL_EXTRAS}.isdisjoint(self.defaults.get(part.kind, [part.name]))

@@ -25,11 +25,12 @@ _ROW_KEYS: tuple[str, ...] = (
     "interface",
     "stacks",
 )
-_ROW_KEYS += ("recipe", "general", "syntax", *hardware.KEYS)
+_ROW_KEYS += ("known-builds", "substitute", "recipe", "general", "syntax", *hardware.KEYS)
 _OPTION_KEYS = {field.replace("_", "-"): field for field in Invocation._fields if field != "piped"}
 _KEYS = (*spec.KEYS, *_OPTION_KEYS, *_ROW_KEYS, "targets", "constraints", "catalogues", "bind")
 _KEYS += ("index", "rule", "metadata", "dependency-metadata", "accept", "probe", "symptom")
 _KEYS += ("default-extras", "default-groups")
+_QUOTED = {"python": "3.10", "glibc": "2.30"}
 _METADATA_KEYS = ("name", "version", "requires-dist", "requires-python")
 # uv's dependency-metadata may have these; the markers in requires-dist already tell the extras.
 _EXTRAS_KEYS = ("provides-extra", "provides-extras")
@@ -132,10 +133,10 @@ def _target(table: Table) -> dict[str, str]:
 
 def _target_value(table: Table, key: str) -> str:
     value = table.data[key]
-    if isinstance(value, float) and key in ("python", "glibc"):
-        example = 'python = "3.10"' if key == "python" else 'glibc = "2.30"'
+    if isinstance(value, float) and key in _QUOTED:
+        example = f'{key} = "{_QUOTED[key]}"'
         raise table.wrong(key, "a version in quotes, as a number loses its last zero", example)
-    if value == [] or (isinstance(value, list) and key not in ("sm", "gpu")):
+    if value == [] or (isinstance(value, list) and key not in ("sm", "gpu", "gfx")):
         raise table.wrong(key, "a string or a number", f'{key} = "..."')
     return ",".join(table.words(key))
 

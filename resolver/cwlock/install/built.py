@@ -46,12 +46,14 @@ def check(entry: Entry, venv: str, judge: Judge) -> Built:
     findings = [finding for finding in judgement.findings if finding.code not in _BESIDE_THE_POINT]
     if entry.build and judgement.verdict not in _AS_GOOD_AS.get(entry.verdict, ("native",)):
         holds = f"only {', '.join(images)}" if images else "no GPU code at all"
-        sms = ", ".join(f"sm_{sm}" for sm in judge.target.to_json()["sm"])
+        sms = ", ".join(f"sm_{sm}" for sm in judge.target.to_json()["sm"]) or entry.build.arch
         message = f"the build of {name} has no machine code for {sms}: it holds {holds}"
         hint = f"its build may have ignored {', '.join(entry.build.env)}; {_RETRY}"
         findings.append(Finding(Code.NO_KERNEL_IMAGE, "error", name, message, hint))
     if (entry.verdict, judgement.verdict) == ("unknown", "none"):
         message = f"the build of {name} made no GPU code"
-        hint = "many make it only on request or at run time; else install nvcc, and --rebuild"
+        hint = (
+            "many make it only on request or at run time; else install the toolkit, and --rebuild"
+        )
         findings.append(Finding(Code.SOURCE_BUILD, "note", name, message, hint))
     return Built(name, package.version, judgement.verdict, images, tuple(findings))

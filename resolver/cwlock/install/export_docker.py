@@ -14,7 +14,7 @@ from cwlock.install.logins import Login
 from cwlock.install.stamp import site_packages
 from cwlock.install.steps import steps_for
 from cwlock.lock.model import Lock
-from cwlock.target.model import Nvidia, Target
+from cwlock.target.model import Amd, Intel, Nvidia, Target
 
 _UBUNTU = {Dotted(2, 35): "22.04", Dotted(2, 39): "24.04"}
 _PLATFORMS = {"x86_64": "linux/amd64", "aarch64": "linux/arm64"}
@@ -82,7 +82,13 @@ def dockerfile(lock: Lock, logins: Sequence[Login] = ()) -> Export:
         run_time="".join(f"{line}\n" for line in run_time),
     )
     options = " ".join(f"--secret id={name}" for name in secrets)
-    return Export(text, [f"the build needs a login: docker build {options} ."] if secrets else [])
+    notes = [f"the build needs a login: docker build {options} ."] if secrets else []
+    lacks_rocm = any(finding.code == Code.MISSING_LIBRARY for finding in lock.findings)
+    if isinstance(target.device, Amd) and (steps.builds or lacks_rocm):
+        notes.append(f"give images with ROCm {target.device.release} as BUILD_IMAGE and RUN_IMAGE")
+    if isinstance(target.device, Intel):
+        notes.append("give an image with Intel's GPU driver libraries as RUN_IMAGE")
+    return Export(text, notes)
 
 
 def _run_image(lock: Lock) -> str:

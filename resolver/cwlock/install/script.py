@@ -69,6 +69,7 @@ def _sh(steps: Steps, places: dict[str, str], venv: str | None, logins: Sequence
     ]
     if steps.builds:
         checks = [f"check_gcc {q(b.entry.name, b.plan.gcc)}" for b in steps.builds if b.plan.gcc]
+        checks += ["check_hipcc"] * steps.needs_hipcc
         if steps.sms:
             verb = "check_nvcc" if steps.needs_nvcc else "try_nvcc"
             checks.append(f"{verb} {q(steps.toolkit.major, steps.toolkit_hint, *steps.sms)}")

@@ -10,7 +10,7 @@ from cwlock.dotted import Dotted
 from cwlock.errors import InputError
 from cwlock.findings import SearchPath
 from cwlock.lock.model import BuildPlan, Entry, Lock
-from cwlock.target.model import Nvidia, Target
+from cwlock.target.model import Amd, Nvidia, Target
 
 _NAME = r"[a-z0-9]([a-z0-9._-]*[a-z0-9])?"
 _VERSION = r"[0-9][A-Za-z0-9.!+_-]*"
@@ -46,6 +46,11 @@ class Steps(NamedTuple):
     def needs_nvcc(self) -> bool:
         """A build without a recipe may never call it."""
         return any(build.plan.sms and build.entry.verdict != "unknown" for build in self.builds)
+
+    @property
+    def needs_hipcc(self) -> bool:
+        is_amds = isinstance(self.target.device, Amd)
+        return is_amds and any(build.entry.verdict == "native" for build in self.builds)
 
     @property
     def keys(self) -> list[str]:

@@ -14,7 +14,7 @@ from cwlock.inputs.requirement import normalise, split
 from cwlock.install import marked_toml as marked
 from cwlock.install.export import local_path
 from cwlock.install.uv_forks import Fork, Forks
-from cwlock.lock.model import BuildPlan, Lock
+from cwlock.lock.model import NOWHERE, BuildPlan, Lock
 from cwlock.target.markers import Environment
 
 
@@ -69,13 +69,21 @@ class Writer:
         """An override holds everywhere, and one with a marker drops the package elsewhere."""
         forks = self._forks
         for name in sorted({_name(text) for fork in forks.all for text in fork.lock.overrides}):
-            texts = [[t for t in f.lock.overrides if _name(t) == name] for f in forks.holding(name)]
+            barring = [f for f in forks.all if f"{name} ; {NOWHERE}" in f.lock.overrides]
+            if barring and forks.holding(name):
+                self.notes += [
+                    f"uv may add {name} to {fork.lock.path}, where it does harm: install that one "
+                    "with `cwlock sync`"
+                    for fork in barring
+                ]
+            holders = forks.holding(name) or barring
+            texts = [[t for t in f.lock.overrides if _name(t) == name] for f in holders]
+            if not any(texts):
+                continue
             is_agreed = all(each == texts[0] for each in texts)
             extras = {e for each in texts for text in each for e in split(text).extras}
             loose = str(split(name)._replace(extras=tuple(sorted(extras))))
-            marked.extend(
-                self._uv, "override-dependencies", texts[0] if texts and is_agreed else [loose]
-            )
+            marked.extend(self._uv, "override-dependencies", texts[0] if is_agreed else [loose])
             if any(forks.is_own(fork, name) for fork in forks.holding(name)):
                 self.notes.append(
                     f"uv's override of {name} stands over the pin in each target's group, so uv "

@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from cwlock import data
 from cwlock.errors import InputError
+from cwlock.knowledge.devices import KnownBuilds, Substitute
 from cwlock.knowledge.libraries import Interface, SharedLibrary
 from cwlock.knowledge.packages import Compiler, Framework, Maker, ToolkitNames, Traits, read_clash
 from cwlock.knowledge.recipes import Recipes
@@ -45,6 +46,8 @@ class Knowledge:
         self.makers = [Maker.read(row) for row in rows("maker")]
         self.libraries = [SharedLibrary.read(row) for row in rows("library")]
         self.interfaces = [Interface.read(row) for row in rows("interface")]
+        self.known_builds = [KnownBuilds.read(row) for row in rows("known-builds")]
+        self.substitutes = [Substitute.read(row) for row in rows("substitute")]
         self.recipes = Recipes(data.table("recipes"), own, hardware)
         self.recipes.check(own.file)
         self._traits: dict[str, Traits] = {}

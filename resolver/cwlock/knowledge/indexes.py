@@ -9,6 +9,28 @@ from cwlock import data
 from cwlock.table import Table
 
 
+class Suites(NamedTuple):
+    """Folders that each hold one release of an index's project, and the builds that go `along`.
+
+    `variants` has the folders' names for each flavour.
+    """
+
+    page: str
+    versions: str
+    variants: tuple[tuple[str, tuple[str, ...]], ...]
+    along: tuple[str, ...]
+
+    @classmethod
+    def read(cls, row: Table) -> "Suites":
+        row.allow(("page", "versions", "variants", "with"))
+        page = _template(row, "page", "version", "variant", "project")
+        return cls(page, row.text("versions"), _lists(row.table("variants")), row.texts("with"))
+
+
+def _lists(table: Table) -> tuple[tuple[str, tuple[str, ...]], ...]:
+    return tuple((key, table.texts(key)) for key in table)
+
+
 class IndexRow(NamedTuple):
     """A row of indexes.toml, or of a project's `index` table. `written` is the row as it stands."""
 
@@ -31,6 +53,8 @@ class IndexRow(NamedTuple):
     variants: Mapping[str, str]
     versions: str
     commit_url: str
+    flavour_projects: tuple[tuple[str, tuple[str, ...]], ...]
+    suites: Suites | None
     written: Mapping[str, Any]
 
     @property
@@ -66,6 +90,8 @@ class IndexRow(NamedTuple):
             variants=row.mapping("variants"),
             versions=row.text("versions"),
             commit_url=row.text("commit-url"),
+            flavour_projects=_lists(row.table("flavour-projects")),
+            suites=Suites.read(row.table("suites")) if "suites" in row else None,
             written=written.data,
         )
 

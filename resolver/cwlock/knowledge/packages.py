@@ -36,6 +36,9 @@ class Traits(NamedTuple):
     cpu_path: bool = False
     checks: tuple[str, ...] = ()
     loads_cuda: tuple[tuple[SpecifierSet, int], ...] = ()
+    library_per_rocm: re.Pattern[str] | None = None
+    does_without: tuple[str, ...] = ()
+    requires: tuple[str, ...] = ()
 
     @classmethod
     def read(cls, row: Table) -> "Traits":
@@ -52,6 +55,9 @@ class Traits(NamedTuple):
             row.flag("cpu-path"),
             tuple(map(canonicalize_name, row.texts("checks"))),
             tuple((loads.converted(k, version_range, k), loads.number(k) or 0) for k in loads),
+            pattern_at(row, "library-per-rocm", 2) if "library-per-rocm" in row else None,
+            tuple(map(canonicalize_name, row.texts("does-without"))),
+            row.texts("requires"),
         )
 
 
@@ -66,6 +72,8 @@ class ToolkitNames(NamedTuple):
     gpu_packages: re.Pattern[str]
     profiler_files: re.Pattern[str]
     stub_builders: re.Pattern[str]
+    runtimes: re.Pattern[str]
+    device_wheels: re.Pattern[str]
     unsuffixed_major: int
 
     @classmethod

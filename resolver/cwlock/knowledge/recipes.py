@@ -47,12 +47,14 @@ class Recipe(NamedTuple):
     jobs: str
     job_gb: int
     gcc: int
+    rocm_env: tuple[tuple[str, str], ...]
+    rocm_offers: tuple[str, ...]
     source: str
     is_general: bool = False
     isolated: bool = False
 
     def without_cuda(self) -> "Recipe":
-        return self._replace(syntax=None, env=(), kernels=False)
+        return self._replace(syntax=None, env=(), rocm_env=(), kernels=False)
 
 
 class Recipes:
@@ -131,6 +133,8 @@ class Recipes:
             jobs=row.text("jobs") or "MAX_JOBS",
             job_gb=row.number("job-gb") or 4,
             gcc=row.number("gcc") or 0,
+            rocm_env=tuple(row.mapping("rocm-env").items()),
+            rocm_offers=row.texts("rocm-offers"),
             source=row.text("source") or OWN_SOURCE,
         )
 

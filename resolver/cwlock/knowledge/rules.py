@@ -18,6 +18,8 @@ from cwlock.target.host import Platform, parse_platform
 from cwlock.target.markers import parse
 from cwlock.target.model import Nvidia, Target
 
+_DEVICES = ("nvidia", "amd", "intel", "none")
+
 
 class Rule(NamedTuple):
     """A [[rule]] row. One that neither `steers` nor `compiles_with` only gives a finding."""
@@ -31,6 +33,7 @@ class Rule(NamedTuple):
     devices: tuple[str, ...]
     without: re.Pattern[str] | None
     forbid: bool
+    on_pypi: bool
     constrains: Requirement | None
     overrides: Requirement | None
     adds: Requirement | None
@@ -75,7 +78,7 @@ def read_rules(row: Table, hardware: Hardware) -> Iterator[Rule]:
     package, compiles_as = row.required("package"), row.table("compiles-as")
     if re.fullmatch(r"[\w.-]+", package):
         package = canonicalize_name(package)
-    Table(dict.fromkeys(row.words("devices")), row.where("devices")).allow(("nvidia", "none"))
+    Table(dict.fromkeys(row.words("devices")), row.where("devices")).allow(_DEVICES)
     is_table = isinstance(row.data.get("constrains"), dict)
     rule = Rule(
         id=row.required("id"),
@@ -91,6 +94,7 @@ def read_rules(row: Table, hardware: Hardware) -> Iterator[Rule]:
         devices=row.words("devices"),
         without=row.parsed("without", re.compile),
         forbid=row.flag("forbid"),
+        on_pypi=row.flag("on-pypi"),
         constrains=None if is_table else row.parsed("constrains", parse),
         overrides=row.parsed("overrides", parse),
         adds=row.parsed("adds", parse),

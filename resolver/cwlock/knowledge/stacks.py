@@ -11,6 +11,7 @@ class Stack(NamedTuple):
 
     requirements: tuple[str, ...]
     constraints: tuple[str, ...]
+    optional: tuple[str, ...]
 
 
 def stacks(own: Table) -> dict[str, Stack]:

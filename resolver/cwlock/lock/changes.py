@@ -28,7 +28,7 @@ def between(old: Iterable[Entry], new: Iterable[Entry]) -> list[Change]:
     after = {entry.name: entry for entry in new}
     entries = {**before, **after}
     changes = []
-    for name in sorted(entries, key=lambda name: (not _sms(entries[name]), name)):
+    for name in sorted(entries, key=lambda name: (not entries[name].kernels, name)):
         was, now = before.get(name), after.get(name)
         details = tuple(_details(was, now)) if was and now and was.source and now.source else ()
         if details or not (was and now and was.version == now.version):
@@ -36,8 +36,8 @@ def between(old: Iterable[Entry], new: Iterable[Entry]) -> list[Change]:
     return changes
 
 
-def _sms(entry: Entry) -> set[int]:
-    return {int(sm) for sm in re.findall(r"sm_(\d+)", entry.kernels)}
+def _gpus(entry: Entry) -> set[str]:
+    return set(re.findall(r"sm_\d+|gfx[\w-]+", entry.kernels))
 
 
 def _details(was: Entry, now: Entry) -> Iterator[str]:
@@ -48,9 +48,9 @@ def _details(was: Entry, now: Entry) -> Iterator[str]:
     elif was.build and now.build and was.build.arch != now.build.arch:
         yield f"built for {now.build.arch}"
     else:
-        for verb, sms in (("loses", _sms(was) - _sms(now)), ("gains", _sms(now) - _sms(was))):
-            if sms:
-                yield f"{verb} {' '.join(f'sm_{sm}' for sm in sorted(sms))}"
+        for verb, gpus in (("loses", _gpus(was) - _gpus(now)), ("gains", _gpus(now) - _gpus(was))):
+            if gpus:
+                yield f"{verb} {' '.join(sorted(gpus, key=lambda name: (len(name), name)))}"
     if was.source != now.source:
         yield f"now from {now.source}"
     elif (

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import tomllib
 from typing import Any, get_args
 
@@ -17,7 +18,7 @@ from cwlock.lock.model import DEFAULT_EXTRAS, Artifact, ArtifactKind, BuildPlan,
 from cwlock.table import Table
 from cwlock.target.hardware import SHIPPED, Hardware
 from cwlock.target.host import Host
-from cwlock.target.model import NoGpu, Nvidia, Target
+from cwlock.target.model import Amd, Intel, NoGpu, Nvidia, Target
 from cwlock.target.spec import TargetSpec
 
 FORMAT = 1
@@ -129,13 +130,21 @@ def _parts(extras: tuple[str, ...], groups: tuple[str, ...]) -> tuple[Part, ...]
 
 
 def _target(table: Table, hardware: Hardware) -> Target:
-    options = {key: table.text(key) for key in table if key != "sm"}
+    options = {key: ",".join(table.words(key)) for key in table if key != "sm"}
     spec, sms = TargetSpec.parse(options), table.numbers("sm")
     system = spec.macos if spec.is_mac else spec.glibc
     if spec.platform and system and spec.python:
         host = Host(spec.platform, system, spec.python)
         if spec.sms == ():
             return Target(host, NoGpu())
+        if spec.xpu:
+            return Target(host, Intel(spec.xpu, hardware))
+        if (
+            spec.gfx
+            and spec.rocm
+            and re.fullmatch(r"rocm\d+(\.\d+)+", flavour := table.text("flavour"))
+        ):
+            return Target(host, Amd(spec.gfx, spec.rocm, flavour.removeprefix("rocm"), hardware))
         if sms and spec.cuda and spec.driver:
             return Target(host, Nvidia(sms, spec.cuda, spec.driver, hardware, "flavour" in table))
     raise error_at(table.where(), "a part of it is missing")

@@ -9,6 +9,8 @@ from cwlock.inputs.model import Invocation
 from cwlock.lock.model import Entry, Lock
 from cwlock.target.spec import TargetSpec
 
+_GPU_KEYS = ("sm", "gfx", "xpu")
+
 
 class Merged(NamedTuple):
     """`rivals` are the other side's entries, where the two pin a package differently."""
@@ -89,12 +91,16 @@ def _spec(
     """GPUs add up, so that the lock serves the machines of both sides."""
 
     def fields(spec: TargetSpec) -> dict[str, Any]:
-        return spec.to_options() | {"sm": tuple(map(str, spec.sms or ()))}
+        options = spec.to_options()
+        return options | {k: tuple(filter(None, options.get(k, "").split(","))) for k in _GPU_KEYS}
 
-    if ours.names_device and theirs.names_device and bool(ours.sms) != bool(theirs.sms):
+    def makers(spec: TargetSpec) -> set[str]:
+        return set(_GPU_KEYS).intersection(spec.to_options())
+
+    if ours.names_device and theirs.names_device and makers(ours) != makers(theirs):
         if base not in (ours, theirs):
-            choices.append("only one side's target has a GPU; taking ours")
+            choices.append("the sides' targets are different kinds of device; taking ours")
         return theirs if ours == base else ours
     merged = _fields(fields(ours), fields(theirs), fields(base or TargetSpec()), choices)
-    merged["sm"] = ",".join(merged["sm"])
+    merged |= {key: ",".join(merged[key]) for key in _GPU_KEYS}
     return TargetSpec.parse({key: value for key, value in merged.items() if value})

@@ -5,12 +5,14 @@ import re
 from collections.abc import Mapping, Set
 from typing import Literal, NamedTuple
 
-from cwlock.findings import Finding, SetVariable, Verdict
+from cwlock.findings import Code, Finding, SetVariable, Verdict
 from cwlock.inputs.model import BUILD_FILES, Invocation, Part
 from cwlock.target.model import Target
 from cwlock.target.spec import TargetSpec
 
 ArtifactKind = Literal["wheels", "sdist", "archive", "vcs", "directory"]
+# The marker of an override that keeps an installer from adding a package.
+NOWHERE = "sys_platform == 'never'"
 # PEP 751 has default groups and no default extras, so a group of this name stands for those.
 DEFAULT_EXTRAS = "default-extras"
 
@@ -124,6 +126,11 @@ class Lock(NamedTuple):
     def is_of_first_release(self) -> bool:
         """cwlock 0.1 did not record which extra or group needs a package."""
         return self.written_by.startswith("0.1.")
+
+    @property
+    def left_out(self) -> frozenset[str]:
+        """The optional packages that had no build for the target."""
+        return frozenset(f.package or "" for f in self.findings if f.code == Code.LEFT_OUT)
 
     def narrowed(self, parts: Set[Part]) -> "Lock":
         """With only the entries that an install of these parts takes."""

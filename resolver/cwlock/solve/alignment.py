@@ -121,12 +121,13 @@ def _bounded(request: Request, bounds: Mapping[str, str]) -> Request:
 
 
 def _again(member: Solved, request: Request) -> Solved:
+    request = request._replace(left_out=member.resolver.request.left_out)
     resolver = Resolver(request, member.resolver.target)
     return Solved(resolver, resolver.solve(), member.remarks)
 
 
 def _is_no_worse(new: Solved, old: Solved) -> bool:
-    """Sharing is worth no fault, no further build or nightly, and no pin."""
+    """Sharing is worth no fault, no further build or nightly, no package and no pin."""
 
     def costs(solved: Solved) -> tuple[int, ...]:
         candidates = solved.solution.values()
@@ -135,6 +136,7 @@ def _is_no_worse(new: Solved, old: Solved) -> bool:
             *(not is_sound for is_sound in solved.health),
             sum(isinstance(choice, Choice) and not choice.is_wheel for choice in choices),
             sum(candidate.is_last_resort for candidate in candidates),
+            len(solved.resolver.request.left_out),
             len(solved.resolver.moved_pins(solved.solution)),
         )
 

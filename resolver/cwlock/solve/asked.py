@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from cwlock.errors import InputError, error_at, quoted
@@ -15,6 +16,7 @@ from cwlock.inputs.model import ALL_EXTRAS, Invocation, Line, Part
 from cwlock.inputs.requirement import split
 from cwlock.lock.model import Entry
 from cwlock.solve.request import Request
+from cwlock.solve.substitutes import Substitutes
 from cwlock.sources.direct import Direct, url_of
 from cwlock.table import suggestion
 from cwlock.target.markers import Environment, normalise, parse, pins_exactly
@@ -35,11 +37,14 @@ class AskedFor(NamedTuple):
 class Asked:
     """All that the user asked for on one target. `pins` are the locked entries that should stay."""
 
-    def __init__(self, request: Request, environment: Environment) -> None:
+    def __init__(
+        self, request: Request, environment: Environment, substitutes: Substitutes
+    ) -> None:
         inputs, locator = request.inputs, request.locator(environment.host)
         self._root = request.root
         self._environment = environment
         self.locator = locator
+        self.substitutes = substitutes
         self.pins: Mapping[str, Entry] = locator.pins
         self.locked_indexes = set(request.previous.record.indexes if request.previous else ())
         options = inputs.options
@@ -58,7 +63,6 @@ class Asked:
         self._unnamed: dict[str | None, str] = {}
 
         self.overrides = _by_name(self._read(inputs.overrides))
-        self.constraints = _by_name(self._read(inputs.constraints))
         self._parts = inputs.parts
         self._declared: dict[Part | None, list[Line]] = defaultdict(list)
         for line in inputs.requirements:
@@ -70,7 +74,10 @@ class Asked:
         if inputs.requirements and not (stated or projects):
             hint = "choose an extra with --extra or --all-extras, or name a list with -r"
             raise error_at(inputs.requirements[0].origin, "it asks for no Python package", hint)
-        self.requirements = self._read(stated + projects)
+        texts = substitutes.bounds("", (line.text for line in stated + projects if line.name))
+        bounds = (Line(normalise(split(text).name), text, "your requirements") for text in texts)
+        self.constraints = _by_name(self._read((*inputs.constraints, *bounds)))
+        self.requirements = self._read(substitutes.wanted(stated + projects))
         self.bindings = {
             k: v for k, v in self.bindings.items() if v not in request.plan.switched_off
         }
@@ -87,7 +94,8 @@ class Asked:
         found: dict[Part | None, list[Requirement]] = {}
         for part in dict.fromkeys([*self._parts, *self._declared]) if self._parts else ():
             found[part] = []
-            for line in (*self._parts.get(part, ()), *self._declared.get(part, ())):
+            lines = (*self._parts.get(part, ()), *self._declared.get(part, ()))
+            for line in self.substitutes.wanted(lines):
                 for need in () if line.project_folder else self._applying(line):
                     name = line.name or self._unnamed[line.path or need.url]
                     found[part].append(_bare(name, need))
@@ -101,6 +109,19 @@ class Asked:
         """The user's own requirements on a package, or else their overrides, and constraints."""
         own = self.overrides.get(name) or [w for w in self.requirements if w.name == name]
         return [want.requirement for want in (*own, *self.constraints.get(name, ()))]
+
+    def allows(self, name: str, release: Version) -> bool:
+        """Whether the user's bounds leave that release, and no older pin that they leave."""
+
+        def is_within(version: str) -> bool:
+            texts = (
+                str(each).partition("+")[0] for r in self.bounds_on(name) for each in r.specifier
+            )
+            return SpecifierSet(",".join(texts)).contains(version.partition("+")[0], True)
+
+        pin = self.pins.get(name)
+        ceiling = Version(pin.version) if pin and is_within(pin.version) else release
+        return release <= ceiling and is_within(str(release))
 
     def first_unaccepted(self, rejections: Iterable["Rejection"]) -> "Rejection | None":
         """The first that the project has not accepted."""

@@ -19,7 +19,7 @@ from cwlock.index.registry import Offer, Registry
 from cwlock.knowledge.versions import version_range, within
 from cwlock.solve.asked import Asked
 from cwlock.sources.direct import Direct
-from cwlock.target.model import NoGpu
+from cwlock.target.model import Nvidia
 
 
 @dataclass(eq=False, slots=True)
@@ -27,8 +27,8 @@ class Candidate:
     """One version from one source, as a wheel or as a `build` by a recipe.
 
     A `variant` has a page of its own that is not fetched yet, and may not exist. `kept` is a
-    locked nightly, which its index no longer lists. A `fallback` is a GPU build for a target that
-    has a CPU one on offer. `released` is an ISO time, or empty.
+    locked nightly, which its index no longer lists. A `fallback` is PyPI's CUDA build, for a
+    target that has builds of its own on offer. `released` is an ISO time, or empty.
     """
 
     name: str
@@ -142,10 +142,10 @@ class CandidateLists:
             found = [c for c in found if c.released <= self._asked.cutoff]
         if name in self._asked.nightly:
             found = [candidate for candidate in found if candidate.is_nightly]
-        has_cpu_builds = isinstance(self._judge.target.device, NoGpu) and any(
+        has_own_builds = not isinstance(self._judge.target.device, Nvidia) and any(
             candidate.is_from_flavour_index and not candidate.is_nightly for candidate in found
         )
-        if has_cpu_builds and self._judge.knowledge.traits(name).gpu_builds:
+        if has_own_builds and self._judge.knowledge.traits(name).gpu_builds:
             for candidate in found:
                 candidate.fallback = candidate.source == PYPI
         builds = list(self._builds(found))

@@ -2,6 +2,7 @@
 
 import functools
 
+from cwlock.binary.facts import Image
 from cwlock.compat.judge import Judge
 from cwlock.compat.model import Member, Scanned
 from cwlock.compat.nvidia.kernels import reach
@@ -100,8 +101,9 @@ def _with_reach(resolver: Resolver, device: Nvidia, causes: list[object]) -> lis
     for sm in device.sms:
         judge = Judge(resolver.target._replace(device=device._replace(sms=(sm,))), knowledge)
         judgement = judge.judged(Member(candidate.name, candidate.version, evidence)).judgement
-        if judgement.verdict == "missing" and judgement.images:
-            reason = f"{cause.reason}, and {reach(judgement.images, sm)}"
+        images = [image for image in judgement.images if isinstance(image, Image)]
+        if judgement.verdict == "missing" and images:
+            reason = f"{cause.reason}, and {reach(images, sm)}"
             return [cause._replace(reason=reason) if other is cause else other for other in causes]
     return causes
 

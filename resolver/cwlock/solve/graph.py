@@ -204,6 +204,10 @@ class Graph:
         self._prefetcher.requirements(requirements + tools, deep=True)
         for requirement in requirements:
             yield from self._require(candidate, requirement, f"for its extra {extra}" * bool(extra))
+        for bound in self.environment.readable(choice.bounds, extra):
+            name = normalise(bound.name)
+            mask = self.candidates.mask(name, bound.specifier)
+            yield Need(candidate, name, str(bound), mask, "", optional=True).edge()
         for tool in tools:
             bounded = choice.recipe and tool.specifier and choice.recipe.why_bounds
             yield from self._require(candidate, tool, bounded or "to be built")

@@ -55,6 +55,8 @@ def passed_over(resolver: Resolver, solution: Solution, newer: Candidate) -> str
         return f"the lock keeps its pin; `cwlock resolve -P {name}` moves it"
     if resolver.request.shared.get(name) == solution[name].public:
         return _SHARED
+    if newer.fallback:
+        return f"it has no {resolver.target.device.tag} build"
     if newer.is_last_resort:
         return "a release goes before a pre-release"
     moved = sorted(o for o, c in trial.items() if o in solution and c.public < solution[o].public)
@@ -191,7 +193,7 @@ def _barring_rule(resolver: Resolver, solution: Solution, candidate: Candidate) 
     graph = resolver.graph
     choice = graph.choice(candidate)
     if not isinstance(choice, Choice):
-        return choice.rule
+        return None if choice.rule and choice.rule.on_pypi else choice.rule
     for edge in graph.edges_of(candidate):
         if not isinstance(edge.cause, Need) or "[" in edge.node:
             continue
@@ -201,6 +203,7 @@ def _barring_rule(resolver: Resolver, solution: Solution, candidate: Candidate) 
                 return edge.cause.rule
         elif options and graph.rules.about(edge.node):
             barred = [graph.rules.applying_to(edge.node, option.version) for option in options]
-            if all(any(rule.forbid for rule in rules) for rules in barred):
-                return next(rule for rule in barred[0] if rule.forbid)
+            barring = [[r for r in rules if r.forbid and not r.on_pypi] for rules in barred]
+            if all(barring):
+                return barring[0][0]
     return None

@@ -11,7 +11,7 @@ from cwlock.findings import Code, Finding, SearchPath, SetVariable, fails, in_or
 from cwlock.index.remote import local_path
 from cwlock.inputs.digest import canonical_texts
 from cwlock.inputs.model import Part
-from cwlock.lock.model import Artifact, BuildPlan, Entry
+from cwlock.lock.model import NOWHERE, Artifact, BuildPlan, Entry
 from cwlock.solve import notes
 from cwlock.solve.provenance import nightly_explained, provenance
 from cwlock.solve.resolver import Resolver
@@ -86,7 +86,12 @@ class Locked(NamedTuple):
             arch=build.arch,
             sms=build.sms,
             requires=tuple(sorted({parse(text).name for text in recipe.requires})),
-            env={name: value.replace("{arch}", build.arch) for name, value in sorted(recipe.env)},
+            env={
+                name: value.replace("{arch}", build.arch).replace(
+                    "{arch,}", build.arch.replace(";", ",")
+                )
+                for name, value in sorted(recipe.env)
+            },
             jobs=recipe.jobs,
             job_gb=recipe.job_gb,
             gcc=recipe.gcc,
@@ -132,6 +137,7 @@ def conclude(resolver: Resolver, solution: Solution, remarks: tuple[Finding, ...
     findings = [
         *review,
         *remarks,
+        *graph.asked.substitutes.findings(),
         *(
             finding
             for each in packages
@@ -157,6 +163,7 @@ def conclude(resolver: Resolver, solution: Solution, remarks: tuple[Finding, ...
         for parent, _ in parents
         for requirement in graph.overriding(solution.get(parent), name)[0]
     }
+    overrides |= {f"{name} ; {NOWHERE}" for name in graph.asked.substitutes.absent(solution)}
     moved = list(notes.pins_moved(resolver, solution, needs))
     said = {finding.package for finding in moved}
     passing = [

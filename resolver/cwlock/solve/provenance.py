@@ -14,6 +14,7 @@ from cwlock.solve.causes import HYPOTHETICAL, Rejection
 from cwlock.solve.resolver import Resolver
 from cwlock.solve.selection import Choice
 from cwlock.solve.window import Solution
+from cwlock.target.model import Amd, Intel
 
 
 def provenance(
@@ -28,7 +29,11 @@ def provenance(
         yield unverified(str(candidate), name, STUB, hint or "name the wheel by its URL")
     elif not choice.is_wheel:
         yield _installed_from_source(resolver, candidate)
-    elif isinstance(evidence, Unread) and member.judgement.verdict == "unknown":
+    elif (
+        isinstance(evidence, Unread)
+        and not evidence.too_large
+        and member.judgement.verdict == "unknown"
+    ):
         yield unverified(str(candidate), name, evidence, "resolve without --no-scan")
     for asked, extra in resolver.asked.extras:
         if asked == name and choice.is_wheel and not resolver.graph.provides(choice, extra):
@@ -61,17 +66,18 @@ def _built(resolver: Resolver, candidate: Candidate, build: Build) -> Finding:
     unfit = [v for v in verdicts if isinstance(v, Rejection) and v.code != HYPOTHETICAL]
     why = unfit[0].reason if unfit else "no index has a wheel that fits this stack"
     hints = [f"{v.remedy} would spare the build" for v in unfit if isinstance(v.remedy, OtherCuda)]
-    if indexes := resolver.request.plan.could_serve(name):
+    indexes = resolver.request.plan.could_serve(name)
+    if indexes and not isinstance(resolver.target.device, Amd | Intel):
         hints.append(f"--indexes +{' or +'.join(indexes)} may have a prebuilt wheel")
     if candidate.direct or name in resolver.asked.build:
         why, hints = "you asked for that", []
     if build.verdict == "unknown":
-        hints.append(f"`cwlock sync` checks what it makes; any kernels need nvcc {build.toolkit}")
+        hints.append(f"`cwlock sync` checks what it makes; any kernels need {build.compiler}")
     else:
-        needs = f"the build needs nvcc {build.toolkit}; " if build.toolkit else ""
+        needs = f"the build needs {build.compiler}; " if build.compiler else ""
         hints.append(f"{needs}`cwlock commands` has the steps")
     arch = f"{build.arch} ({build.note})" if build.note else build.arch
-    built_for = f"arch {arch}" if build.toolkit else "the CPU"
+    built_for = f"arch {arch}" if build.compiler else "the CPU"
     message = f"{candidate} is built from source for {built_for}: {why}"
     return Finding(Code.SOURCE_BUILD, "warning", name, message, "; ".join(dict.fromkeys(hints)))
 

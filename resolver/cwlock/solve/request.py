@@ -28,6 +28,7 @@ class Request(NamedTuple):
     `shared` are the versions of other targets, which count after the pins. With `nearest`, one of
     those that must move goes to a neighbouring release and not to the newest. Packages
     that are `given` are there already, at those versions, and are left out of the answer.
+    `left_out` are optional ones that this attempt does without.
     """
 
     root: str
@@ -43,6 +44,7 @@ class Request(NamedTuple):
     nearest: bool = False
     previous: Lock | None = None
     given: Mapping[str, Version | None] | None = None
+    left_out: frozenset[str] = frozenset()
 
     @property
     def client(self) -> Client:

@@ -1,5 +1,6 @@
 """Resolution for one target: search, read the winners, and search again."""
 
+import functools
 import re
 
 from packaging.version import Version
@@ -16,7 +17,8 @@ from cwlock.solve.misgivings import reconsider
 from cwlock.solve.prefetch import Prefetcher
 from cwlock.solve.request import Request
 from cwlock.solve.search import ABSENT, SOLVERS
-from cwlock.solve.selection import Selector
+from cwlock.solve.selection import Choice, Selector
+from cwlock.solve.substitutes import Substitutes
 from cwlock.solve.window import AgeWindow, Solution
 from cwlock.table import suggestion
 from cwlock.target.markers import Environment
@@ -57,7 +59,7 @@ class Resolver:
             raise InputError(f"there is no solver {chosen!r}", suggestion(self._solver, SOLVERS))
         self.judge = judge = request.reader.judge(target, request.knowledge)
         environment, reader = Environment(target.host), request.reader
-        self.asked = asked = Asked(request, environment)
+        self.asked = asked = Asked(request, environment, Substitutes(request, target.device))
         self.registry = Registry(
             request.client,
             request.plan.indexes_for(target),
@@ -66,6 +68,8 @@ class Resolver:
             _locked_indexes(request.previous, target),
             _commits(asked, request.previous),
         )
+        for name in asked.requested:
+            self.registry.open_suites(name, functools.partial(asked.allows, name))
         self.candidates = candidates = CandidateLists(self.registry, asked, judge)
         self._prefetcher = Prefetcher(self.registry, reader.files, asked, judge, environment)
         selector = Selector(candidates, reader, asked, judge, environment)
@@ -88,6 +92,10 @@ class Resolver:
         for name in sorted(moved & set(free)):
             first.append((name, self.candidates.mask_of(name, [free[name]]) | ABSENT))
         return self.window.best(first + preferences, upgrade)
+
+    def can_have(self, name: str) -> bool:
+        """Whether any of its releases could be chosen, as far as shows without a scan."""
+        return any(isinstance(self.graph.choice(each), Choice) for each in self.candidates[name])
 
     def moved_pins(self, solution: Solution) -> set[str]:
         """Those that are at another release. Another build of the same one has not moved."""

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from cwlock.compat import torch
 from cwlock.compat.cpu import leave_out
 from cwlock.compat.judge import Judge
 from cwlock.compat.model import Member, Unread, Weight
@@ -32,7 +33,8 @@ class Choice(NamedTuple):
     """A candidate's file, which git and a folder lack, and the lines of its metadata.
 
     A choice with a `recipe` is built against the locked packages, `build_requires` among them.
-    One that `is_unread` has requirements that only running its build would tell.
+    One that `is_unread` has requirements that only running its build would tell. Its `bounds`
+    hold for packages that something else brings in.
     """
 
     candidate: Candidate
@@ -45,6 +47,7 @@ class Choice(NamedTuple):
     extras: tuple[str, ...] = ()
     source: "SourceInfo | None" = None
     is_unread: bool = False
+    bounds: tuple[str, ...] = ()
 
     @property
     def is_wheel(self) -> bool:
@@ -102,12 +105,20 @@ class Selector:
         forbidden = (
             Rejection(candidate, rule.code, rule.reason, rule.hint, rule)
             for rule in self._judge.rules.applying_to(candidate.name, candidate.version)
-            if rule.forbid
+            if rule.forbid and (not rule.on_pypi or self._is_pypis(candidate))
         )
         try:
             return self._asked.first_unaccepted(forbidden) or self._screened(candidate)
         except Refused as refusal:
             return Rejection(candidate, *refusal.args)
+
+    def _is_pypis(self, candidate: Candidate) -> bool:
+        """A default index that has the framework's builds for this device is no copy of PyPI."""
+        index, kind = candidate.index, self._judge.target.device.kind
+        if candidate.build or candidate.version.local or not index or index.role != "default":
+            return False
+        beside = (each for each in self._candidates[torch.NAME] if each.index == index)
+        return all(torch.labelled_device(each.version) != kind for each in beside)
 
     def _screened(self, candidate: Candidate) -> Choice | Rejection:
         file = self._file(candidate)
@@ -130,6 +141,11 @@ class Selector:
         rules = self._judge.rules.applying_to(candidate.name, candidate.version)
         if added := tuple(str(rule.adds) for rule in rules if rule.adds):
             choice = choice._replace(requires=choice.requires + added)
+        name, substitutes = candidate.name, self._asked.substitutes
+        choice = choice._replace(
+            requires=substitutes.required(name, choice.requires, choice.extras, self._environment),
+            bounds=substitutes.bounds(name, choice.requires),
+        )
         check_python(choice.requires_python, self._host)
         try:
             needs = self._environment.applying(choice.requires + choice.build_requires)
@@ -138,9 +154,10 @@ class Selector:
             raise Refused(NO_FILE, f"its requirements cannot be read ({cause})") from None
         if not file or not file.is_wheel:
             return choice
-        member = member._replace(requires=tuple(needs))
+        member = member._replace(requires=tuple(needs), lines=choice.requires)
         is_framework = self._judge.knowledge.traits(member.name).framework
-        if is_framework and self._has_gpu and not self._judge.judged(member).judgement.built_with:
+        is_untold = is_framework and self._has_gpu and not torch.labelled_device(member.version)
+        if is_untold and not self._judge.judged(member).judgement.built_with:
             member = member._replace(evidence=self._reader.glance(file))
         return self._objection(candidate, member) or choice
 
@@ -212,7 +229,8 @@ class Selector:
         for row in self._asked.declared.get(candidate.name, ()):
             if row.get("version", "") in ("", str(candidate.version), str(candidate.public)):
                 return row
-        return None
+        lines = self._asked.substitutes.declared(candidate.name, candidate.version)
+        return {"requires-dist": lines} if lines else None
 
     def _from_source(self, candidate: Candidate, file: File | None) -> Choice:
         name, direct = candidate.name, candidate.direct
@@ -233,7 +251,7 @@ class Selector:
             if name in self._asked.build:
                 recipe = self._usable(recipe, name)
             else:
-                recipe = recipe if self._has_gpu else recipe.without_cuda()
+                recipe = self._judge.device.adapted(recipe)
                 recipe = recipe._replace(isolated=not info.is_extension)
                 # As with --no-build-isolation: it may build with whichever releases are locked.
                 tools = tools if direct else tuple(map(_unbounded, tools))
@@ -255,7 +273,7 @@ class Selector:
         if obstacle := self._judge.device.obstacle(recipe):
             remedy = leave_out(name, self._host) if obstacle.code == Code.NEEDS_GPU else ""
             raise Refused(obstacle.code, obstacle.reason, remedy)
-        return recipe if self._has_gpu else recipe.without_cuda()
+        return self._judge.device.adapted(recipe)
 
     def _source_requires(
         self, candidate: Candidate, stated: tuple[str, ...] | None

@@ -7,15 +7,17 @@ from packaging.version import Version
 
 from cwlock.compat import torch
 from cwlock.findings import Code, Finding, UpgradeDriver, fails
-from cwlock.solve.causes import Rejection
+from cwlock.solve.causes import Need, Rejection
 from cwlock.solve.dead_end import NARROW, dead_end
 from cwlock.solve.examiner import ScanBudget
 from cwlock.solve.outcome import Outcome, conclude
 from cwlock.solve.request import Request
 from cwlock.solve.resolver import Resolver
 from cwlock.solve.search import GaveUp, Impossible
+from cwlock.solve.substitutes import leavable
 from cwlock.solve.window import Solution
-from cwlock.target.model import Nvidia
+from cwlock.target.amd import rocm_in
+from cwlock.target.model import Amd, Nvidia
 from cwlock.target.spec import TargetSpec
 
 _SOUND = (True, True)
@@ -62,22 +64,56 @@ def resolve(job: Job) -> Outcome:
 
 
 def best_flavour(job: Job) -> Solved | Outcome:
-    """Flavours are tried in order of promise, so that few of them need a scan."""
+    """On AMD's and Intel's GPUs, as few of the optional packages as possible are left out."""
+    *fewer, most = leavable(job.request) if job.spec.gfx or job.spec.xpu else [frozenset[str]()]
+    for names in fewer:
+        attempt = job._replace(request=job.request._replace(left_out=names))
+        if able := [r for r in _resolvers(attempt) if all(map(r.can_have, most - names))]:
+            result = _best_of(attempt, able)
+            # Or else the search has fallen to a release from before it was needed.
+            if isinstance(result, Solved) and most - names <= result.solution.keys():
+                return result
+    job = job._replace(request=job.request._replace(left_out=most)) if most else job
+    return _best_of(job, _resolvers(job))
+
+
+def _resolvers(job: Job) -> list[Resolver]:
     budget = ScanBudget()
     resolvers = [
         Resolver(job.request, target._replace(device=device), budget)
         for target in job.spec.targets(job.request.knowledge.hardware)
         for device in target.device.flavoured
     ]
+    return sorted(resolvers, key=_lacks_framework) if len(resolvers) > 1 else resolvers
+
+
+def _lacks_framework(resolver: Resolver) -> bool:
+    """PyPI has some CUDA builds of every kind, and no build for any ROCm."""
+    if not isinstance(resolver.target.device, Amd):
+        return False
+    builds = (c for c in resolver.candidates[torch.NAME] if c.version.local or c.direct)
+    return not any(
+        rocm_in(c.version.local or "") in (None, resolver.target.device.release) for c in builds
+    )
+
+
+def _best_of(job: Job, resolvers: list[Resolver]) -> Solved | Outcome:
+    """Flavours are tried in order of promise, so that few of them need a scan."""
     failures: dict[Resolver, Impossible | GaveUp] = {}
     hopes: list[tuple[tuple[Any, ...], Resolver]] = []
+    needs_framework = False
     for resolver in resolvers:
+        # A search there would walk back through every release of all that needs it.
+        if needs_framework and _lacks_framework(resolver):
+            break
         try:
-            hopes.append(
-                (_merit(resolver, resolver.sketch()) if len(resolvers) > 1 else (), resolver)
-            )
+            sketch = resolver.sketch() if len(resolvers) > 1 else {}
+            hopes.append((_merit(resolver, sketch) if sketch else (), resolver))
+            needs_framework |= torch.NAME in sketch
         except (Impossible, GaveUp) as failure:
             failures[resolver] = failure
+            causes = failure.causes if isinstance(failure, Impossible) else []
+            needs_framework |= any(isinstance(c, Need) and c.name == torch.NAME for c in causes)
     best: tuple[tuple[Any, ...], Solved] | None = None
     flawed: set[int] = set()
     for hope, resolver in sorted(hopes, key=lambda row: row[0], reverse=True):
@@ -92,7 +128,7 @@ def best_flavour(job: Job) -> Solved | Outcome:
             continue
         health = _SOUND if len(hopes) == 1 or job.request.nearest else solved.health
         # Another minor seldom mends a flaw, and each would cost its own scans.
-        flawed.update([] if health == _SOUND else [_major(resolver)])
+        flawed.update([] if health == _SOUND or not _major(resolver) else [_major(resolver)])
         merit = (health, _merit(solved.resolver, solved.solution))
         if not best or merit > best[0]:
             best = (merit, solved)
@@ -101,6 +137,7 @@ def best_flavour(job: Job) -> Solved | Outcome:
     if rescued := job.may_raise_driver and _rescued(failures):
         return rescued
     hopeful = [resolver for _, resolver in hopes]
+    resolvers = [resolver for resolver in resolvers if resolver in failures]
     resolver = max(resolvers, key=lambda resolver: _weight(resolver, failures[resolver], hopeful))
     outcome = dead_end(resolver, job.spec, failures[resolver])
     cut_short = [
@@ -193,6 +230,7 @@ def _merit(resolver: Resolver, solution: Solution) -> tuple[Any, ...]:
         -len(leaders),
         # The pins of what a moved package needs are no reason for it to fall further.
         () if leaders else kept,
+        target.device.standing if isinstance(target.device, Amd) else (),
         -sum(candidate.is_nightly for candidate in requested),
         sorted(candidate.released[:10] for candidate in requested),
         [solution[name].public for name in names],

@@ -1,6 +1,8 @@
 """What this machine is."""
 
+import contextlib
 import ctypes
+import glob
 import os
 import platform
 import re
@@ -10,16 +12,16 @@ import sys
 from typing import NamedTuple
 
 from cwlock.dotted import Dotted
-from cwlock.errors import InputError
 from cwlock.target import host
 from cwlock.target.hardware import Hardware
 
+TOPOLOGY = "/sys/class/kfd/kfd/topology/nodes"
 # CUdevice_attribute values in cuda.h.
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
 
 
 class LocalGpus(NamedTuple):
-    """The GPUs of this machine, and its driver."""
+    """The NVIDIA GPUs of this machine, and its driver."""
 
     sms: list[int]
     driver: int
@@ -48,15 +50,23 @@ def host_macos() -> Dotted | None:
     return Dotted(max(int(major), 11), 0) if major else None
 
 
-def local_gpus(hardware: Hardware) -> LocalGpus:
-    found = _ask_nvidia_smi() or _ask_driver(hardware)
-    if not found:
-        raise InputError(
-            "no NVIDIA GPU was found on this machine",
-            "name the one to plan for, as in `--gpu rtx-5090` or `--cuda 12.8 --sm 120`; "
-            "`cwlock gpus` lists them, and `--gpu none` plans for the CPU",
-        )
-    return found
+def nvidia_gpus(hardware: Hardware) -> LocalGpus | None:
+    return _ask_nvidia_smi() or _ask_driver(hardware)
+
+
+def amd_gpus(hardware: Hardware) -> tuple[str, ...]:
+    """From the kernel's topology, with no need of ROCm. An integrated GPU counts only alone."""
+    names = set()
+    for path in glob.glob(f"{TOPOLOGY}/*/properties"):
+        with contextlib.suppress(OSError), open(path, errors="replace") as file:
+            node = dict(re.findall(r"(?m)^(\w+) (\d+)$", file.read()))
+            if int(node.get("simd_count", 0)) and (
+                version := int(node.get("gfx_target_version", 0))
+            ):
+                names.add(f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}")
+    table = hardware.amd_gpus if names else {}
+    discrete = {name for name in names if name not in table or not table[name].integrated}
+    return tuple(sorted(discrete or names))
 
 
 def _ask_nvidia_smi() -> LocalGpus | None:

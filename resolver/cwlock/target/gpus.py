@@ -1,12 +1,15 @@
 """NVIDIA's GPUs, and the names that people give them."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Collection, Mapping
+from typing import NamedTuple, TypeVar
 
 from cwlock.dotted import Dotted
 from cwlock.errors import InputError
 from cwlock.table import Table
+
+_BRANDS = ("nvidia", "geforce", "tesla", "amd", "radeon", "instinct", "intel")
+_Found = TypeVar("_Found")
 
 
 class Gpu(NamedTuple):
@@ -84,25 +87,23 @@ def slug(product: str) -> str:
 
 
 def _words(name: str) -> list[str]:
-    spaced = re.sub(r"(rtx|gtx|pro)(?=\d|pro|a\d)|(?<=\d)(?=ti|super|ada)", r"\1 ", name.lower())
-    return [w for w in re.findall(r"[a-z0-9]+", spaced) if w not in ("nvidia", "geforce", "tesla")]
+    name = re.sub(r"\((r|tm)\)|radeon[ -](ai[ -])?pro", "", name.lower())
+    spaced = re.sub(r"(rtx|gtx|rx|pro)(?=\d|pro|a\d)|(?<=\d)(?=ti|super|ada|xt)", r"\1 ", name)
+    return [word for word in re.findall(r"[a-z0-9]+", spaced) if word not in _BRANDS]
 
 
-def find_product(name: str, table: Iterable[Gpu]) -> tuple[Gpu, bool]:
-    """The GPU in a product name such as `NVIDIA H100 PCIe`, and whether it implies Arm."""
-    known = {
-        slug(product): (gpu, gpu.arm_only or product in gpu.arm_products)
-        for gpu in table
-        for product in gpu.products + gpu.arm_products
-    }
+def find_product(name: str, known: Mapping[str, _Found]) -> _Found:
+    """By the longest start of the name that is a known slug."""
     words = _words(name)
     for length in range(len(words), 0, -1):
         key = "-".join(words[:length])
-        found = known.get(key) or known.get(f"rtx-{key}") or known.get(f"gtx-{key}")
-        if found:
-            return found
+        for prefix in ("", "rtx-", "gtx-", "rx-", "arc-"):
+            if prefix + key in known:
+                return known[prefix + key]
     import difflib
 
     close = difflib.get_close_matches(slug(name), known, n=1)
     guess = f"did you mean {close[0]}? " if close else ""
-    raise InputError(f"unknown GPU {name!r}", f"{guess}`cwlock gpus` lists names; --sm also works")
+    raise InputError(
+        f"unknown GPU {name!r}", f"{guess}`cwlock gpus` lists names; --sm and --gfx also work"
+    )

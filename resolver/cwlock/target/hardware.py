@@ -3,12 +3,15 @@
 import functools
 
 from cwlock import data
+from cwlock.dotted import Dotted
 from cwlock.table import Table
+from cwlock.target.amd import AmdGpu, Rocm
 from cwlock.target.cuda import Toolkit, Toolkits
-from cwlock.target.gpus import Gpu, unknown_sm
+from cwlock.target.gpus import Gpu, find_product, slug, unknown_sm
+from cwlock.target.intel import IntelGpu
 
 _AHEAD = 30
-KEYS = ("gpus", "cuda-releases")
+KEYS = ("gpus", "cuda-releases", "amd-gpus", "rocm-releases", "intel-gpus")
 
 
 class Hardware:
@@ -38,6 +41,34 @@ class Hardware:
         shipped = data.table("cuda")
         rows = shipped.tables("release") + self._own.tables("cuda-releases")
         return Toolkits(map(Toolkit.read, rows), shipped.number("zstd-driver") or 0)
+
+    @functools.cached_property
+    def amd_gpus(self) -> dict[str, AmdGpu]:
+        rows = data.table("amd").tables("gpu") + self._own.tables("amd-gpus")
+        return {gpu.gfx: gpu for gpu in map(AmdGpu.read, rows)}
+
+    @functools.cached_property
+    def rocm_releases(self) -> dict[Dotted, Rocm]:
+        rows = data.table("amd").tables("release") + self._own.tables("rocm-releases")
+        return dict(sorted({row.rocm: row for row in map(Rocm.read, rows)}.items()))
+
+    @functools.cached_property
+    def intel_gpus(self) -> dict[str, IntelGpu]:
+        rows = data.table("intel").tables("gpu") + self._own.tables("intel-gpus")
+        return {gpu.name: gpu for gpu in map(IntelGpu.read, rows)}
+
+    def product(self, name: str) -> tuple[Gpu | AmdGpu | IntelGpu, bool]:
+        """The GPU in a name such as `NVIDIA H100 PCIe`, and whether that implies Arm."""
+        known: dict[str, tuple[Gpu | AmdGpu | IntelGpu, bool]] = {
+            slug(product): (gpu, gpu.arm_only or product in gpu.arm_products)
+            for gpu in self.gpus.values()
+            for product in gpu.products + gpu.arm_products
+        }
+        if slug(name) not in known:
+            others: dict[str, AmdGpu | IntelGpu] = {**self.amd_gpus, **self.intel_gpus}
+            for key, gpu in others.items():
+                known |= {slug(product): (gpu, False) for product in (key, *gpu.products)}
+        return find_product(name, known)
 
     def gpu(self, sm: int) -> Gpu:
         """One of this generation or the next that the table lacks is like the nearest below."""

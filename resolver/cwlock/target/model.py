@@ -4,9 +4,11 @@ from typing import Any, NamedTuple
 
 from cwlock.dotted import Dotted, cuda_tag
 from cwlock.target import gpus
+from cwlock.target.amd import AmdGpu, Rocm
 from cwlock.target.cuda import Toolkit
 from cwlock.target.hardware import SHIPPED, Hardware
 from cwlock.target.host import Host
+from cwlock.target.intel import IntelGpu
 
 
 class Nvidia(NamedTuple):
@@ -83,7 +85,96 @@ class NoGpu(NamedTuple):
         return "no GPU"
 
 
-Device = Nvidia | NoGpu
+class Amd(NamedTuple):
+    """AMD's GPUs, all of which must be served, with a ROCm release.
+
+    Each of `gfx` may carry features, as in gfx90a:xnack+. `flavour` spells the release of the
+    framework's build as its index does.
+    """
+
+    gfx: tuple[str, ...]
+    rocm: Dotted
+    flavour: str
+    hardware: Hardware = SHIPPED
+
+    @property
+    def kind(self) -> str:
+        return "amd"
+
+    @property
+    def gpus(self) -> list[AmdGpu]:
+        """One that the table lacks loads only its own code."""
+        named = (each.split(":") for each in self.gfx)
+        table = self.hardware.amd_gpus
+        return [table.get(gfx, AmdGpu(gfx)).with_modes(modes) for gfx, *modes in named]
+
+    @property
+    def tag(self) -> str:
+        return f"rocm{self.flavour}"
+
+    @property
+    def release(self) -> Dotted:
+        """That of the flavour."""
+        return Dotted(*map(int, self.flavour.split(".")[:2]))
+
+    @property
+    def row(self) -> Rocm:
+        """A release that the table lacks is like the nearest below."""
+        rows = self.hardware.rocm_releases
+        return rows[max((rocm for rocm in rows if rocm <= self.release), default=min(rows))]
+
+    @property
+    def flavoured(self) -> list["Amd"]:
+        """The release's own builds, and for one that the table lacks, the nearest of its major."""
+        row = self._replace(flavour=str(self.rocm)).row
+        own = () if row.rocm == self.rocm else (str(self.rocm),)
+        near = row.flavours if row.rocm.major == self.rocm.major else ()
+        return [self._replace(flavour=flavour) for flavour in own + near]
+
+    @property
+    def standing(self) -> tuple[bool, bool]:
+        """Best is a release that serves every GPU, and then one whose builds can be verified."""
+        release = self.release
+        return all(g.first <= release <= (g.last or release) for g in self.gpus), not self.row.split
+
+    @property
+    def merit(self) -> tuple[Any, ...]:
+        return ((self.release, self.flavour),)
+
+    def to_json(self) -> dict[str, Any]:
+        own = {"gfx": list(self.gfx), "rocm": str(self.rocm)}
+        return own | {"sm": [], "cuda": None, "driver": None}
+
+    def __str__(self) -> str:
+        return f"{', '.join(self.gfx)}, ROCm {self.rocm}"
+
+
+class Intel(NamedTuple):
+    """Intel's GPUs, all of which must be served. The framework brings their runtime."""
+
+    names: tuple[str, ...]
+    hardware: Hardware = SHIPPED
+    kind: str = "intel"
+    tag: str = "xpu"
+    merit: tuple[Any, ...] = ()
+
+    @property
+    def gpus(self) -> list[IntelGpu]:
+        table = self.hardware.intel_gpus
+        return [table.get(name, IntelGpu(name, "", (), ())) for name in self.names]
+
+    @property
+    def flavoured(self) -> list["Intel"]:
+        return [self]
+
+    def to_json(self) -> dict[str, Any]:
+        return {"xpu": list(self.names), "sm": [], "cuda": None, "driver": None}
+
+    def __str__(self) -> str:
+        return f"Intel {', '.join(self.names)}"
+
+
+Device = Nvidia | Amd | Intel | NoGpu
 
 
 class Target(NamedTuple):

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 from cwlock.dotted import Dotted, cuda_in
 from cwlock.errors import InputError
-from cwlock.target import gpus
+from cwlock.target import amd, gpus
 from cwlock.target.hardware import SHIPPED, Hardware
 from cwlock.target.host import LINUX_ARM, LINUX_X86, MAC_ARM, Host, Platform, parse_platform
-from cwlock.target.model import NoGpu, Nvidia, Target
+from cwlock.target.intel import IntelGpu
+from cwlock.target.model import Amd, Intel, NoGpu, Nvidia, Target
 
-KEYS = ("cuda", "sm", "gpu", "driver", "platform", "glibc", "macos", "python")
+KEYS = ("cuda", "sm", "gpu", "driver", "platform", "glibc", "macos", "python", "gfx", "rocm")
 _DEFAULT_GLIBC = Dotted(2, 35)
 _DEFAULT_MACOS = Dotted(14, 0)
 
@@ -21,7 +22,7 @@ class TargetSpec(NamedTuple):
     """A target in part; None is what was left unsaid.
 
     `sms` is empty for no GPU, and `auto` adds this machine's. `arm` says whether the GPUs' product
-    names imply an Arm machine.
+    names imply an Arm machine. `gfx` are AMD's GPUs and `xpu` Intel's; with either, `sms` is None.
     """
 
     sms: tuple[int, ...] | None = None
@@ -33,6 +34,9 @@ class TargetSpec(NamedTuple):
     glibc: Dotted | None = None
     macos: Dotted | None = None
     python: tuple[int, ...] | None = None
+    gfx: tuple[str, ...] | None = None
+    rocm: Dotted | None = None
+    xpu: tuple[str, ...] | None = None
 
     @classmethod
     def parse(cls, options: Mapping[str, str], hardware: Hardware = SHIPPED) -> "TargetSpec":
@@ -40,27 +44,32 @@ class TargetSpec(NamedTuple):
         values: dict[str, Any] = {k: _PARSERS[k](v) for k, v in options.items() if k in _PARSERS}
         names = [name.strip() for name in options.get("gpu", "").split(",") if name.strip()]
         words = {name.lower() for name in names} & {"auto", "none"}
-        products = [
-            gpus.find_product(name, hardware.gpus.values())
-            for name in names
-            if name.lower() not in words
-        ]
+        products = [hardware.product(name) for name in names if name.lower() not in words]
         sms = {*(gpus.parse_sms(options["sm"]) if "sm" in options else ())}
-        sms.update(gpu.sm for gpu, _ in products)
+        sms.update(gpu.sm for gpu, _ in products if isinstance(gpu, gpus.Gpu))
+        gfx = {*(amd.parse_gfx(options["gfx"]) if "gfx" in options else ())}
+        gfx.update(gpu.gfx for gpu, _ in products if isinstance(gpu, amd.AmdGpu))
+        xpu = {*filter(None, options.get("xpu", "").split(","))}
+        xpu.update(gpu.name for gpu, _ in products if isinstance(gpu, IntelGpu))
         spec = cls(
             tuple(sorted(sms)) if sms or "none" in words else None,
             "auto" in words,
             any(arm for _, arm in products) if names else None,
+            gfx=tuple(sorted(gfx)) or None,
+            xpu=tuple(sorted(xpu)) or None,
             **values,
         )
         if spec.macos and not spec.platform:
             spec = spec._replace(platform=MAC_ARM)
-        if (sms or spec.cuda or spec.driver) and ("none" in words or spec.is_mac):
-            other = "--gpu none" if "none" in words else "macOS"
-            raise InputError(
-                f"{other} does not go with an NVIDIA GPU, --cuda or --driver",
-                "lock each as a target of its own",
-            )
+        kinds = {
+            "--gpu none" if "none" in words else "macOS": "none" in words or spec.is_mac,
+            "an Intel GPU": xpu,
+            "an AMD GPU or --rocm": gfx or spec.rocm,
+            "an NVIDIA GPU, --cuda or --driver": sms or spec.cuda or spec.driver,
+        }
+        if len(named := [kind for kind, is_named in kinds.items() if is_named]) > 1:
+            hint = "lock each as a target of its own"
+            raise InputError(f"{named[0]} does not go with {named[1]}", hint)
         return spec
 
     @classmethod
@@ -69,6 +78,10 @@ class TargetSpec(NamedTuple):
         spec = cls(sms=(), platform=host.platform, python=host.python)
         if isinstance(device, Nvidia):
             spec = spec._replace(sms=device.sms, cuda=device.cuda, driver=device.driver)
+        elif isinstance(device, Amd):
+            spec = spec._replace(sms=None, gfx=device.gfx, rocm=device.rocm)
+        elif isinstance(device, Intel):
+            spec = spec._replace(sms=None, xpu=device.names)
         return spec._replace(macos=host.system) if spec.is_mac else spec._replace(glibc=host.system)
 
     @property
@@ -77,7 +90,19 @@ class TargetSpec(NamedTuple):
 
     @property
     def names_device(self) -> bool:
-        return self.sms is not None or self.auto or self.is_mac
+        return self.sms is not None or self.has_gpu or self.auto or self.is_mac
+
+    @property
+    def has_gpu(self) -> bool:
+        return bool(self.sms or self.gfx or self.xpu)
+
+    @property
+    def gpus(self) -> "TargetSpec":
+        """Only which GPUs it has."""
+        return TargetSpec(sms=self.sms, gfx=self.gfx, xpu=self.xpu)
+
+    def with_gpus(self, other: "TargetSpec") -> "TargetSpec":
+        return self._replace(sms=other.sms, gfx=other.gfx, xpu=other.xpu, auto=False)
 
     def to_options(self) -> dict[str, str]:
         """In one spelling. A lock's digest is taken of this, so it must not change."""
@@ -85,6 +110,9 @@ class TargetSpec(NamedTuple):
         options = {
             "sm": ",".join(map(str, self.sms or ())),
             "gpu": "auto" if self.auto else "none" if self.sms == () else "",
+            "gfx": ",".join(self.gfx or ()),
+            "xpu": ",".join(self.xpu or ()),
+            "rocm": self.rocm,
             "cuda": self.cuda,
             "driver": self.driver,
             "platform": platform and platform.name,
@@ -97,20 +125,24 @@ class TargetSpec(NamedTuple):
     def over(self, lower: "TargetSpec") -> "TargetSpec":
         """With the gaps filled from `lower`. Another device drops the old one, and its driver."""
         if self.names_device:
-            lower = lower._replace(sms=None, auto=False, arm=None, driver=None)
-        if lower.is_mac and (self.sms or (self.platform and not self.is_mac)):
+            lower = lower.with_gpus(TargetSpec())._replace(arm=None, driver=None)
+        if lower.is_mac and (self.has_gpu or (self.platform and not self.is_mac)):
             lower = lower._replace(platform=None, macos=None)
         pairs = zip(self, lower, strict=True)
         values: list[Any] = [theirs if own is None else own for own, theirs in pairs]
         spec = TargetSpec(*values)._replace(auto=self.auto or lower.auto)
-        return spec._replace(cuda=None, driver=None) if spec.sms == () or spec.is_mac else spec
+        if spec.sms == () or spec.is_mac or spec.gfx or spec.xpu:
+            spec = spec._replace(cuda=None, driver=None)
+        return (
+            spec._replace(rocm=None) if spec.names_device and not (spec.gfx or spec.auto) else spec
+        )
 
     def host(self) -> Host:
         """What is unsaid is taken from this machine. A Mac plans for Linux when a GPU is named."""
         from cwlock.target import detect
 
         platform = self.platform or (LINUX_ARM if self.arm else detect.host_platform())
-        if platform.is_mac and not self.platform and (self.sms or self.cuda):
+        if platform.is_mac and not self.platform and (self.has_gpu or self.cuda):
             platform = LINUX_X86
         if platform.is_mac:
             system = self.macos or detect.host_macos() or _DEFAULT_MACOS
@@ -127,7 +159,18 @@ class TargetSpec(NamedTuple):
         host = self.host()
         if host.platform.is_mac:
             return self._replace(sms=(), auto=False, platform=host.platform, macos=host.system)
-        local = detect.local_gpus(hardware)
+        is_amds = self.gfx or self.rocm
+        local = None if is_amds else detect.nvidia_gpus(hardware)
+        may_be_amds = not (local or self.sms or self.cuda or self.driver)
+        if may_be_amds and (gfx := detect.amd_gpus(hardware)):
+            gfx = tuple(sorted({*gfx, *(self.gfx or ())}))
+            return self._replace(gfx=gfx, auto=False, platform=host.platform)
+        if not local:
+            raise InputError(
+                f"no {'AMD' if is_amds else 'NVIDIA'} GPU was found on this machine",
+                "name the one to plan for, as in `--gpu rtx-5090`, `--cuda 12.8 --sm 120` or "
+                "`--gfx gfx942`; `cwlock gpus` lists them, and `--gpu none` plans for the CPU",
+            )
         return self._replace(
             sms=tuple(sorted({*local.sms, *(self.sms or ())})),
             auto=False,
@@ -138,6 +181,10 @@ class TargetSpec(NamedTuple):
     def targets(self, hardware: Hardware = SHIPPED) -> list[Target]:
         """One target when its CUDA release is named or it has none; else those to choose from."""
         spec = self.detected(hardware)
+        if spec.xpu:
+            return [Target(spec.host(), Intel(spec.xpu, hardware))]
+        if spec.gfx:
+            return [Target(spec.host(), device) for device in _amds(spec.gfx, spec.rocm, hardware)]
         if not spec.sms:
             return [Target(spec.host(), NoGpu())]
         if spec.cuda:
@@ -180,6 +227,13 @@ class TargetSpec(NamedTuple):
         oldest = hardware.toolkits.driver_for(max(release, *(gpu.first for gpu in chosen)))
         sms = tuple(sorted(gpu.sm for gpu in chosen))
         return Nvidia(sms, release, self.driver or oldest, hardware)
+
+
+def _amds(gfx: tuple[str, ...], rocm: Dotted | None, hardware: Hardware) -> list[Amd]:
+    """The most promising first."""
+    releases = [rocm] if rocm else hardware.rocm_releases
+    devices = (Amd(gfx, release, str(release), hardware).flavoured[0] for release in releases)
+    return sorted(devices, key=lambda device: (device.standing, device.rocm), reverse=True)
 
 
 def _serves(device: Nvidia) -> bool:
@@ -227,6 +281,7 @@ def _parse_macos(text: str) -> Dotted:
 _DRIVER_HINT = "give the one that nvidia-smi shows, as in --driver 580 or --driver 580.65.06"
 _PARSERS = {
     "cuda": parse_cuda,
+    "rocm": amd.parse_rocm,
     "driver": _parse_driver,
     "platform": parse_platform,
     "glibc": _parse_glibc,

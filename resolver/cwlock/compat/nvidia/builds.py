@@ -84,6 +84,7 @@ class Builder(NamedTuple):
             tuple(sorted({image.sm for image in images})),
             toolkit,
             "; ".join(notes),
+            f"nvcc {toolkit}",
         )
 
     def _image_for(self, gpu: Gpu, toolkit: Dotted) -> Image | None:

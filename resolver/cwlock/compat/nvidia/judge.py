@@ -274,6 +274,9 @@ class NvidiaJudge:
 
     # Source builds
 
+    def adapted(self, recipe: Recipe) -> Recipe:
+        return recipe
+
     def obstacle(self, recipe: Recipe) -> Objection | None:
         cause = Builder(recipe, self._device, self._knowledge).obstacle()
         return (

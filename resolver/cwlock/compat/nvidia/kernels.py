@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from packaging.version import Version
@@ -39,7 +39,7 @@ def other_build(gpu: Gpu) -> str:
     return f"take a build that has it, from {toolkits}"
 
 
-def reach(images: tuple[Image, ...], sm: int) -> str:
+def reach(images: Sequence[Image], sm: int) -> str:
     """Where a wheel's code lies, as seen from a GPU that it misses."""
     sms = sorted({image.sm for image in images})
     if sm > sms[-1]:
@@ -63,7 +63,8 @@ def loaded_libraries(
     """All but profilers, unless the package picks one by the framework's CUDA release."""
     traits, profiler = knowledge.traits(name), knowledge.toolkit.profiler_files
     if not traits.library_per_cuda:
-        return tuple(library for library in facts.libraries if not profiler.fullmatch(library.path))
+        ours = (library for library in facts.libraries if library.groups or not library.bundles)
+        return tuple(library for library in ours if not profiler.fullmatch(library.path))
     by_release = {
         release: library
         for library in facts.libraries

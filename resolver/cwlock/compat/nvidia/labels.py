@@ -76,6 +76,8 @@ def other_maker(member: Member, knowledge: Knowledge) -> str:
     needs = [name for library in libraries for name in library.needs]
     if any(library.groups for library in libraries) or any("cuda" in name for name in needs):
         return ""
+    if any(lib.split or not all(b.is_intels for b in lib.bundles) for lib in libraries):
+        return "AMD"
     for maker in knowledge.makers if needs or member.version.local else ():
         if maker.label.search(member.version.local or "") or any(map(maker.libraries.match, needs)):
             return maker.name

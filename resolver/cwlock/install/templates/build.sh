@@ -32,6 +32,17 @@ try_nvcc() {
     if lacking=$(check_nvcc "$@" 2>&1); then check_nvcc "$@"; fi
 }
 
+# torch looks in these places, in this order.
+check_hipcc() {
+    for home in "${ROCM_HOME:-}" "${ROCM_PATH:-}"; do
+        [ -z "$home" ] || [ -x "$home/bin/hipcc" ] ||
+            die "$home has no bin/hipcc" 'point ROCM_HOME or ROCM_PATH at an installed ROCm'
+        [ -z "$home" ] || return 0
+    done
+    command -v hipcc >/dev/null || [ -x /opt/rocm/bin/hipcc ] ||
+        die 'the source builds need hipcc, which is not on PATH' 'install ROCm, or set ROCM_PATH'
+}
+
 # check_gcc NAME MAJOR
 check_gcc() {
     cxx=${CXX:-c++}

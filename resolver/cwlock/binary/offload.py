@@ -1,0 +1,109 @@
+"""Clang's offload bundles, and AMD's loose code objects. Only tables and headers are read."""
+
+import re
+import struct
+import sys
+import zlib
+
+from cwlock.binary import signatures
+from cwlock.binary.cursor import Cursor
+from cwlock.binary.fatbin import Budget
+from cwlock.errors import MalformedError
+
+PLAIN = b"__CLANG_OFFLOAD_BUNDLE__"
+COMPRESSED = b"CCOB"
+# The section of a library whose kernels were moved to other wheels.
+SPLIT_IN_ELF, SPLIT_IN_PE = b".rocm_kpack_ref\0", b".kpackrf"
+
+Targets = tuple[str, ...]
+
+# The longest real table has 1.6 KB. zstd yields nothing before the end of a block, of 128 KB.
+_MAX_TABLE = 16 << 10
+_MAX_PACKED = 160 << 10
+_MAX_ENTRIES = 256
+# What unpacking a block is worth, in headers.
+_UNPACKING = 32
+
+_ENTRY = struct.Struct("<QQQ")  # offset, size, length of the id
+# By version: the header, which holds the total size from 2 on.
+_HEADERS = {1: struct.Struct("<20x"), 2: struct.Struct("<8xI12x"), 3: struct.Struct("<8xQ16x")}
+# By method: how its stream begins.
+_ZLIB, _ZSTD = 0, 1
+_STARTS = {_ZLIB: b"\x78", _ZSTD: b"\x28\xb5\x2f\xfd"}
+_ID = re.compile(rb"[a-z0-9]+-[!-~]{1,200}")
+_AMDS = re.compile(r"hip(?:v4)?-\w+-amd-amdhsa-\w*-(gfx[\w-]+(?::[a-z]+[+-])*|amdgcnspirv)")
+# Intel's compiler names a section after each target.
+_SYCL = re.compile(re.escape(PLAIN) + rb"sycl-(spir64(?:_gen)?)[-\0]")
+_AMD_MACHINE = 224
+
+
+def plain(cursor: Cursor, file_size: int, budget: Budget) -> Targets:
+    """Passes over the bundle at the cursor. Where there is only its magic, nothing is found."""
+    budget.spend()
+    head = cursor.peek(_MAX_TABLE)
+    targets, size = _table(head, budget)
+    if size > file_size - cursor.position:
+        raise MalformedError("an offload bundle claims to be larger than the file that holds it")
+    cursor.skip(max(size, len(PLAIN)))
+    return (match[1].decode(),) if (match := _SYCL.match(head)) else targets
+
+
+def compressed(cursor: Cursor, file_size: int, budget: Budget) -> Targets:
+    """As `plain`. The first version does not tell its size, so its stream is searched on."""
+    budget.spend()
+    head = cursor.peek(40).ljust(40, b"\xff")
+    version, method = struct.unpack_from("<4xHH", head)
+    header = _HEADERS.get(version)
+    if not (header and method in _STARTS and head.startswith(_STARTS[method], header.size)):
+        cursor.skip(len(COMPRESSED))
+        return ()
+    (size,) = header.unpack_from(head) or (header.size,)
+    if not header.size <= size <= file_size - cursor.position:
+        raise MalformedError("a compressed offload bundle does not fit the file that holds it")
+    budget.spend(_UNPACKING)
+    packed = cursor.peek(_MAX_PACKED if version == 1 else min(size, _MAX_PACKED))
+    table = _unpacked(packed[header.size :], method)
+    targets, extent = _table(table, budget)
+    if not (extent and table.startswith(PLAIN)):
+        raise MalformedError("a compressed offload bundle has no table of targets")
+    cursor.skip(size)
+    return targets
+
+
+def _unpacked(packed: bytes, method: int) -> bytes:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    try:
+        stream = zstd.ZstdDecompressor() if method == _ZSTD else zlib.decompressobj()
+        return stream.decompress(packed, _MAX_TABLE)
+    except (zlib.error, zstd.ZstdError) as error:
+        raise MalformedError(f"a compressed offload bundle is damaged: {error}") from error
+
+
+def _table(head: bytes, budget: Budget) -> tuple[Targets, int]:
+    """AMD's targets and the bundle's size; or nothing and 0, if this is no table."""
+    at, targets, size = len(PLAIN) + 8, set(), 0
+    count = int.from_bytes(head[len(PLAIN) : at], "little")
+    for _ in range(count if count <= _MAX_ENTRIES else 0):
+        budget.spend()
+        offset, length, id_length = _ENTRY.unpack(head[at : at + _ENTRY.size].ljust(_ENTRY.size))
+        at += _ENTRY.size + id_length
+        if at > len(head) or not _ID.fullmatch(head, at - id_length, at):
+            return (), 0
+        size = max(size, at, offset + length)
+        if length and (match := _AMDS.fullmatch(head[at - id_length : at].decode())):
+            targets.add(match[1])
+    return tuple(sorted(targets)), size
+
+
+def loose_target(head: bytes) -> str:
+    """That of an ELF file which is a code object of AMD's; else empty."""
+    machine, flags = struct.unpack_from("<18xH28xI", head.ljust(52, b"\0"))
+    if machine != _AMD_MACHINE:
+        return ""
+    # Two bits for each: unsupported, any, off and on.
+    modes = ((name, (flags >> shift) & 3) for name, shift in (("sramecc", 10), ("xnack", 8)))
+    features = "".join(f":{name}{'-+'[mode - 2]}" for name, mode in modes if mode >= 2)
+    return signatures.processors().get(flags & 0xFF, f"amdgcn{flags & 0xFF:02x}") + features

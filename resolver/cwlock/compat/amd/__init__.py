@@ -1,0 +1,1 @@
+"""Judging packages for AMD's GPUs."""
