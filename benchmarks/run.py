@@ -1,4 +1,4 @@
-"""Every benchmark: `python benchmarks/run.py [resolve] [scan] [scale] [solvers]`.
+"""Every benchmark: `python benchmarks/run.py [resolve] [running] [scan] [scale] [solvers]`.
 
 It needs Linux, PyPI and the dev extra. docs/benchmarks.md has the current figures.
 """
@@ -81,6 +81,15 @@ def resolve(folder, runs):
     row("`cwlock check`", *check, 2.5)
 
 
+def running(folder, runs):
+    project = folder / "running"
+    project.mkdir()
+    cwlock(project, "resolve", "flask", "requests", "rich", "--gpu=none")
+    cwlock(project, "sync", UV_SYSTEM_CERTS="1")
+    command = partial(once, [*CWLOCK, "run", "true"], project, {})
+    row("`cwlock run`", *side_by_side(7 * runs, command, partial(cwlock, project, "check")), 1.5)
+
+
 def scan(folder, runs):
     download = "-m pip download -q --no-deps --only-binary :all: --python-version 3.12 torch==2.8.0"
     once([sys.executable, *download.split(), "--platform", "manylinux_2_28_x86_64"], folder, {})
@@ -133,7 +142,7 @@ def solvers(folder, runs):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (resolve, scan, scale, solvers)}
+    parts = {part.__name__: part for part in (resolve, running, scan, scale, solvers)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--runs", type=int, default=3)

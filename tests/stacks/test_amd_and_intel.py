@@ -174,6 +174,8 @@ def test_from_7_14_rocm_comes_in_wheels_for_the_targets_device(cwlock, server, p
         *("rocm", "rocm-sdk-core", "rocm-sdk-device-gfx1031", "rocm-sdk-libraries", "torch"),
     ]
     assert resolved(cwlock, "torch", "--gfx=gfx1100").status == 1
+    answer = ask(cwlock, "audit", "-", "--gfx=gfx1031", stdin="torch==2.14.0+rocm7.14")
+    assert "in amd-torch-device-gfx1031" in answer.finding("no-kernel-image", "torch")["message"]
 
 
 def test_a_default_index_of_amds_own_is_no_pypi(cwlock, server):
@@ -195,6 +197,12 @@ def test_vllm_brings_its_own_torch(cwlock, server, flavours):
     assert (answer.versions["torch"], answer.packages["vllm"]["verdict"]) == (own.version, "native")
     assert "must have ROCm 7.2 installed" in answer.finding("missing-library")["hint"]
     assert cwlock("sync").status == 0
+    assert "the probes are for NVIDIA's GPUs" in cwlock("verify").text
+    assert (
+        ask(cwlock, "audit", "--env=.venv", "--gfx=gfx1201").packages["torch"]["verdict"]
+        == "missing"
+    )
+    assert "give images with ROCm 7.2" in cwlock("export", "--format=dockerfile").text
     assert "no code for gfx1201" in resolved(cwlock, "vllm", "--gpu=rx-9070").result.text
 
 
@@ -261,7 +269,8 @@ def test_one_project_locks_three_makers_and_a_cpu(cwlock, server, flavours):
     server.add_pytorch(framework("2.13.0+rocm7.2", ["triton-rocm==3.7.1"]), "rocm7.2")
     targets = {"nvidia": "h100", "amd": "mi300x", "intel": "arc-b580", "cpu": "none"}
     lines = "".join(f'targets.{name}.gpu = "{gpu}"\n' for name, gpu in targets.items())
-    project = '[project]\nname = "x"\nversion = "1"\ndependencies = ["torch"]\n[tool.cwlock]\n'
+    project = '[project]\nname = "x"\nversion = "1"\ndependencies = ["torch"]\n'
+    project += '[tool.cwlock]\ncuda = "13.0"\nrocm = "7.2"\n'
     cwlock.write("pyproject.toml", project + lines)
     succeed(cwlock, "cwlock resolve --strict && cwlock check")
     torches = [cwlock.pins(f"pylock.{name}.toml")["torch"] for name in targets]

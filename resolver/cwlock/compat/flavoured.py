@@ -52,6 +52,9 @@ class FlavouredJudge(ABC):
         label, facts = torch.labelled_device(member.version), member.facts
         if self.knowledge.toolkit.is_nvidias(name):
             return Judgement("unused")
+        toolkit = self.knowledge.toolkit
+        if toolkit.runtimes.fullmatch(name) and not toolkit.device_wheels.fullmatch(name):
+            return Judgement("none")
         if facts and (own := self.by_facts(member, facts)):
             return own
         if label == self._kind:

@@ -48,7 +48,7 @@ class _Group:
             member if member.resolver.request is job.request else self._following(job, member, {})
             for job, member in zip(self._jobs, self._members, strict=True)
         ]
-        for offer in (*self._fixed, *(member.versions for member in members)):
+        for offer in (*self._fixed, *_oldest([member.versions for member in members])):
             if self._spread(best):
                 pairs = zip(self._jobs, members, strict=True)
                 group = [self._following(job, member, offer) for job, member in pairs]
@@ -112,6 +112,14 @@ class _Group:
             if self._leading(found) == own and _is_no_worse(found, member):
                 return found
         return member
+
+
+def _oldest(offers: list[dict[str, Version]]) -> list[dict[str, Version]]:
+    """Those with the most packages at the lowest version, since the others can likeliest follow."""
+    lowest: dict[str, Version] = {}
+    for name, version in (pair for offer in offers for pair in offer.items()):
+        lowest[name] = min(version, lowest.get(name, version))
+    return sorted(offers, key=lambda offer: len(offer.items() - lowest.items()))[:_MAX_OFFERS]
 
 
 def _bounded(request: Request, bounds: Mapping[str, str]) -> Request:

@@ -67,7 +67,8 @@ class TargetSpec(NamedTuple):
             "an AMD GPU or --rocm": gfx or spec.rocm,
             "an NVIDIA GPU, --cuda or --driver": sms or spec.cuda or spec.driver,
         }
-        if len(named := [kind for kind, is_named in kinds.items() if is_named]) > 1:
+        # Settings may give a CUDA and a ROCm release for whichever of their targets has a use.
+        if spec.names_device and len(named := [kind for kind in kinds if kinds[kind]]) > 1:
             hint = "lock each as a target of its own"
             raise InputError(f"{named[0]} does not go with {named[1]}", hint)
         return spec
@@ -159,12 +160,14 @@ class TargetSpec(NamedTuple):
         host = self.host()
         if host.platform.is_mac:
             return self._replace(sms=(), auto=False, platform=host.platform, macos=host.system)
-        is_amds = self.gfx or self.rocm
+        is_amds = self.gfx or (self.rocm and not self.cuda)
         local = None if is_amds else detect.nvidia_gpus(hardware)
-        may_be_amds = not (local or self.sms or self.cuda or self.driver)
+        may_be_amds = not (local or self.sms) and (self.rocm or not (self.cuda or self.driver))
         if may_be_amds and (gfx := detect.amd_gpus(hardware)):
             gfx = tuple(sorted({*gfx, *(self.gfx or ())}))
-            return self._replace(gfx=gfx, auto=False, platform=host.platform)
+            return self._replace(
+                gfx=gfx, auto=False, platform=host.platform, cuda=None, driver=None
+            )
         if not local:
             raise InputError(
                 f"no {'AMD' if is_amds else 'NVIDIA'} GPU was found on this machine",
@@ -175,6 +178,7 @@ class TargetSpec(NamedTuple):
             sms=tuple(sorted({*local.sms, *(self.sms or ())})),
             auto=False,
             driver=self.driver or local.driver,
+            rocm=None,
             platform=host.platform,
         )
 

@@ -173,7 +173,8 @@ class AmdJudge(FlavouredJudge):
                 yield Finding(Code.FILE_CLASH, "warning", row.name, message, hint)
 
     def faults(self, stack: Stack, is_whole: bool) -> Iterator[Fault]:
-        for member in stack.values() if is_whole else ():
+        # A wheel that is judged alone has no neighbours to look among.
+        for member in stack.values() if is_whole or len(stack) > 1 else ():
             wheels = self._device_wheels(member)
             for name in {wheels.get(gpu.gfx, member.name) for gpu in self._device.gpus} - set(
                 stack
