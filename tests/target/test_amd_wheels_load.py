@@ -4,6 +4,7 @@ import pytest
 
 from support.answers import ask
 from support.bundles import compiled, hip, holding, sycl
+from support.locks import PYTHON
 from support.wheels import NATIVE_TAG, extension, library, wheel
 
 ON_THIS_KERNEL = """
@@ -178,3 +179,6 @@ def test_auto_reads_the_kernels_topology(cwlock, server):
     assert cwlock("check").status == 0
     assert cwlock("why", "a", "--json", **here).json["lock"] == "pylock.amd.toml"
     assert cwlock("why", "a", "--json").json["lock"] == "pylock.cpu.toml"
+    ask(cwlock, "resolve", "a", "--gpu=h100", "--python", PYTHON)
+    assert "this machine has gfx90a" in cwlock("sync", **here).text
+    assert "no GPU was found" in cwlock("verify", **here).text

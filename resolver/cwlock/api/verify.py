@@ -11,6 +11,7 @@ from cwlock.api.session import Session
 from cwlock.auditing import stack
 from cwlock.auditing.declared import is_gpu_package
 from cwlock.auditing.subject import version_of
+from cwlock.compat import torch
 from cwlock.compat.model import Member
 from cwlock.errors import InputError
 from cwlock.evidence import installed
@@ -23,6 +24,7 @@ from cwlock.knowledge import probes
 from cwlock.knowledge.probes import Probe
 from cwlock.lock.model import Lock
 from cwlock.target.detect import host_glibc
+from cwlock.target.hardware import Hardware
 from cwlock.target.model import NoGpu, Nvidia, Target
 from cwlock.target.spec import TargetSpec
 
@@ -65,13 +67,7 @@ def verify(
     installation = installed.find(venv)
     spec = TargetSpec.parse({"python": installation.python} if installation.python else {})
     spec = spec._replace(glibc=host_glibc())
-    found_gpu = None
-    if not lock or isinstance(lock.target.device, Nvidia):
-        with contextlib.suppress(InputError):
-            found_gpu = spec.detected(settings.hardware)
-        spec = found_gpu or spec._replace(sms=())
-    else:
-        spec = TargetSpec.of(lock.target).gpus.over(spec)
+    spec = _gpus(lock, installation, spec, settings.hardware)
     inputs = collect(Invocation(), settings, lock.root if lock else session.folder, locking=False)
     with session.opened(inputs, settings, lock.root if lock else "") as request:
         subjects = installed_subjects(installation, request.knowledge, scan=True)
@@ -104,6 +100,22 @@ def verify(
     versions = {name: str(member.version) for name, member in found.members.items()}
     accepted = in_order(map(request.accepted, findings))
     return Verification(found.target, versions, verdicts, tuple(trials), accepted)
+
+
+def _gpus(
+    lock: Lock | None, installation: installed.Installation, spec: TargetSpec, hardware: Hardware
+) -> TargetSpec:
+    """This machine's, or the lock's where those cannot be found. Many a processor has AMD's
+    graphics, so that counts only for an environment that is made for it.
+    """
+    if lock and not isinstance(lock.target.device, Nvidia):
+        return TargetSpec.of(lock.target).gpus.over(spec)
+    framework = installation.packages.get(torch.NAME)
+    with contextlib.suppress(InputError):
+        found = spec.detected(hardware)
+        if found.sms or (framework and "rocm" in framework.version):
+            return found
+    return spec._replace(sms=())
 
 
 def _applies(probe: Probe, name: str, found: stack.Audit) -> bool:

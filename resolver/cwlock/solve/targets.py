@@ -7,6 +7,7 @@ from packaging.version import Version
 
 from cwlock.compat import torch
 from cwlock.findings import Code, Finding, UpgradeDriver, fails
+from cwlock.index.definitions import PYPI
 from cwlock.solve.causes import Need, Rejection
 from cwlock.solve.dead_end import NARROW, dead_end
 from cwlock.solve.examiner import ScanBudget
@@ -91,10 +92,9 @@ def _lacks_framework(resolver: Resolver) -> bool:
     """PyPI has some CUDA builds of every kind, and no build for any ROCm."""
     if not isinstance(resolver.target.device, Amd):
         return False
-    builds = (c for c in resolver.candidates[torch.NAME] if c.version.local or c.direct)
-    return not any(
-        rocm_in(c.version.local or "") in (None, resolver.target.device.release) for c in builds
-    )
+    builds = (c for c in resolver.candidates[torch.NAME] if c.version.local or c.source != PYPI)
+    releases = {rocm_in(candidate.version.local or "") for candidate in builds}
+    return releases.isdisjoint([None, resolver.target.device.release])
 
 
 def _best_of(job: Job, resolvers: list[Resolver]) -> Solved | Outcome:
