@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import signal
 import subprocess
 import tempfile
 import time
@@ -13,6 +12,7 @@ from typing import Literal, NamedTuple
 from cwlock.binary.symbols import readable
 from cwlock.errors import InputError
 from cwlock.knowledge.probes import Symptom
+from cwlock.process import run_alone
 
 Status = Literal["passed", "failed", "skipped"]
 
@@ -87,32 +87,11 @@ class Runner(NamedTuple):
                 script := os.path.join(folder, "cwlock-probe.py"), "w", encoding="utf-8"
             ) as file:
                 file.write(code)
-            process = subprocess.Popen(
-                [self.python, script],
-                cwd=folder,
-                env=environ,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
             status = None
-            try:
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    status = process.wait(self.seconds)
-            finally:
-                _end(process)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                status = run_alone([self.python, script], folder, environ, log, self.seconds)
             log.seek(max(log.seek(0, os.SEEK_END) - _KEPT_BYTES, 0))
             return status, log.read().decode(errors="replace")
-
-
-def _end(process: "subprocess.Popen[bytes]") -> None:
-    """With whatever it has started, such as a compiler."""
-    if hasattr(os, "killpg"):
-        with contextlib.suppress(OSError):
-            os.killpg(process.pid, signal.SIGKILL)
-    process.kill()
-    process.wait()
 
 
 def _last_line(output: str) -> str:

@@ -1,9 +1,7 @@
 """Asking a build back end what a project requires. Only this runs any of a package's code."""
 
-import contextlib
 import glob
 import os
-import signal
 import subprocess
 import sys
 import tempfile
@@ -18,6 +16,7 @@ from cwlock.index.client import Client
 from cwlock.index.http import seconds_in
 from cwlock.inputs.text import parse_toml, read_text
 from cwlock.logins import without_credentials
+from cwlock.process import run_alone
 from cwlock.sources.declared import SourceInfo, decoded, from_metadata
 from cwlock.sources.direct import BuildSetting
 from cwlock.sources.sdist import unpack
@@ -106,28 +105,10 @@ def _uv_settings(setting: BuildSetting, client: Client) -> dict[str, str]:
 
 
 def _run(command: list[str], cwd: str | None, env: Mapping[str, str], deadline: float) -> None:
-    """Whatever the command has started ends with it."""
     with tempfile.TemporaryFile() as output:
-        process = subprocess.Popen(
-            command,
-            cwd=cwd,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            start_new_session=True,
-        )
-        try:
-            process.wait(deadline - time.monotonic())
-        finally:
-            if sys.platform != "win32":
-                with contextlib.suppress(ProcessLookupError, PermissionError):
-                    os.killpg(process.pid, signal.SIGKILL)
-            process.kill()
-            process.wait()
-        if process.returncode:
+        if status := run_alone(command, cwd, env, output, deadline - time.monotonic()):
             output.seek(0)
-            raise subprocess.CalledProcessError(process.returncode, command, output.read())
+            raise subprocess.CalledProcessError(status, command, output.read())
 
 
 def _title(path: str) -> str:
