@@ -6,12 +6,11 @@ from packaging.version import Version
 
 from cwlock.binary.facts import Library
 from cwlock.compat import torch
-from cwlock.compat.model import Build, Fault, Judgement, Member, Objection, Stack
+from cwlock.compat.model import DeviceJudge, Judgement, Member, Objection, Stack
 from cwlock.compat.nvidia import labels
 from cwlock.findings import Code, Finding, LeaveOut
 from cwlock.knowledge.base import Knowledge
 from cwlock.knowledge.recipes import Recipe
-from cwlock.knowledge.rules import Rule
 from cwlock.target.host import Host
 
 
@@ -20,7 +19,7 @@ def leave_out(name: str, host: Host) -> LeaveOut:
     return LeaveOut(name, "sys_platform != 'darwin'" if host.platform.is_mac else "")
 
 
-class CpuJudge:
+class CpuJudge(DeviceJudge):
     """The judge for no GPU. GPU code does no harm, unless a package cannot do without its GPU."""
 
     def __init__(self, host: Host, knowledge: Knowledge) -> None:
@@ -46,9 +45,6 @@ class CpuJudge:
 
     def rejects_early(self, name: str, library: Library) -> bool:
         return False
-
-    def objections(self, member: Member, origin: str) -> Iterator[Objection]:
-        return iter(())
 
     def review(self, stack: Stack) -> Iterator[Finding]:
         framework = stack.get(torch.NAME)
@@ -99,22 +95,7 @@ class CpuJudge:
         )
         return Finding(Code.UNUSED_GPU_CODE, "note", framework.name, message)
 
-    def faults(self, stack: Stack, is_whole: bool) -> Iterator[Fault]:
-        return iter(())
-
-    def worth_reading(self, stack: Stack) -> set[str]:
-        return set()
-
-    def compiler_findings(self, rule: Rule, member: Member, stack: Stack) -> Iterator[Finding]:
-        return iter(())
-
-    def adapted(self, recipe: Recipe) -> Recipe:
-        return recipe.without_cuda()
-
     def obstacle(self, recipe: Recipe) -> Objection | None:
         if recipe.without_gpu:
             return None
         return Objection(Code.NEEDS_GPU, "it builds only for GPUs")
-
-    def plan(self, recipe: Recipe, framework: Version | None) -> Build:
-        return Build()

@@ -1,25 +1,23 @@
 """What the judges for AMD's and Intel's GPUs share: the framework's flavour leads the stack."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from abc import abstractmethod
 
 from packaging.version import Version
 
 from cwlock.binary.facts import Facts, Library
 from cwlock.compat import torch
-from cwlock.compat.model import Build, Fault, Judgement, Member, Objection, Stack, Unread
+from cwlock.compat.model import DeviceJudge, Judgement, Member, Objection, Unread
 from cwlock.compat.nvidia import labels
 from cwlock.findings import Code, Finding, Severity
 from cwlock.knowledge.base import Knowledge
 from cwlock.knowledge.recipes import Recipe
-from cwlock.knowledge.rules import Rule
 from cwlock.target.host import Host
 from cwlock.target.model import Amd, Intel
 
 _MAKERS = {"nvidia": "NVIDIA", "amd": "AMD", "intel": "Intel"}
 
 
-class FlavouredJudge(ABC):
+class FlavouredJudge(DeviceJudge):
     """Tells a build for the device from any other. A subclass judges its code."""
 
     def __init__(self, host: Host, device: Amd | Intel, knowledge: Knowledge) -> None:
@@ -128,25 +126,7 @@ class FlavouredJudge(ABC):
         is_large = isinstance(member.evidence, Unread) and member.evidence.too_large
         return judgement._replace(findings=(*judgement.findings, *[finding] * is_large))
 
-    def objections(self, member: Member, origin: str) -> Iterator[Objection]:
-        return iter(())
-
-    def faults(self, stack: Stack, is_whole: bool) -> Iterator[Fault]:
-        return iter(())
-
-    def worth_reading(self, stack: Stack) -> set[str]:
-        return set()
-
-    def compiler_findings(self, rule: Rule, member: Member, stack: Stack) -> Iterator[Finding]:
-        return iter(())
-
-    def adapted(self, recipe: Recipe) -> Recipe:
-        return recipe.without_cuda()
-
     def obstacle(self, recipe: Recipe) -> Objection | None:
         if recipe.without_gpu:
             return None
         return Objection(Code.NO_KERNEL_IMAGE, f"no recipe builds it for {self._maker}'s GPUs")
-
-    def plan(self, recipe: Recipe, framework: Version | None) -> Build:
-        return Build()

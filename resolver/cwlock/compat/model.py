@@ -176,7 +176,10 @@ class Build(NamedTuple):
 
 
 class DeviceJudge(Protocol):
-    """What differs between kinds of device. `Judge` does the rest."""
+    """What differs between kinds of device. `Judge` does the rest.
+
+    The bodies given here suit a device with no libraries or compiler to check.
+    """
 
     def label_rank(self, version: Version, beside_pypi: bool) -> int:
         """How well a build suits the device by its label, and by being offered `beside_pypi`.
@@ -192,24 +195,30 @@ class DeviceJudge(Protocol):
 
     def objections(self, member: Member, origin: str) -> Iterator[Objection]:
         """Why it does not belong in a stack for this device. `origin` is as in "PyPI's"."""
+        return iter(())
 
     def review(self, stack: Stack) -> Iterator[Finding]:
         """What is wrong with the device, or between these packages on it."""
 
     def faults(self, stack: Stack, is_whole: bool) -> Iterator[Fault]:
         """Where a package and its GPU libraries do not link. A whole stack has all it installs."""
+        return iter(())
 
     def worth_reading(self, stack: Stack) -> set[str]:
         """The members whose own files would tell what their names cannot."""
+        return set()
 
     def compiler_findings(self, rule: Rule, member: Member, stack: Stack) -> Iterator[Finding]:
         """For a rule with `compiles-with`."""
+        return iter(())
 
     def adapted(self, recipe: Recipe) -> Recipe:
         """With the variables for this device; for the CPU, if it has none."""
+        return recipe.without_cuda()
 
     def obstacle(self, recipe: Recipe) -> Objection | None:
         """Why no source build can serve."""
 
     def plan(self, recipe: Recipe, framework: Version | None) -> Build:
         """The build, for a recipe that has no obstacle."""
+        return Build()
