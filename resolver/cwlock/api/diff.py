@@ -103,10 +103,11 @@ def diff(session: Session, old: str, new: str = "") -> list[Difference]:
     after = _Side.named(session, new) if new else _Side(session, "", before.path)
     if before.is_file and after.is_file:
         return [Difference(after.path, before.lock(before.path), after.lock(after.path))]
-    names = {*before.names(), *after.names()}
+    had, has = before.names(), after.names()
+    names = {*had, *has}
     for side in (before, after):
         names = {os.path.basename(side.path)} if side.is_file else names
-    pairs = ((name, before.find(name), after.find(name)) for name in sorted(names))
+    pairs = ((name, before.find(name, had), after.find(name, has)) for name in sorted(names))
     if not (found := [Difference(*pair) for pair in pairs if any(pair[1:])]):
         raise InputError("neither side has a lock of cwlock's", "name the folder that holds them")
     return found
@@ -146,11 +147,11 @@ class _Side(NamedTuple):
         folder = self.session.path(self.path)
         return document.locks_in(folder) if os.path.isdir(folder) else []
 
-    def find(self, name: str) -> Lock | None:
+    def find(self, name: str, present: list[str]) -> Lock | None:
         """Another tool's lock counts as none."""
         try:
             path = self.path if self.is_file else os.path.normpath(os.path.join(self.path, name))
-            return self.lock(path) if name in self.names() else None
+            return self.lock(path) if name in present else None
         except document.ForeignError:
             return None
 
