@@ -36,7 +36,7 @@ class Wanted(NamedTuple):
             held = ", ".join(map(str, lock.parts)) or "none"
             hint = f"list it under `{part.kind}s` in the settings, and run `cwlock resolve`"
             raise InputError(f"{lock.path} has no {part} (it has: {held})", hint)
-        default = {part for part, taken in lock.parts.items() if taken}
+        default = lock.default_parts
         default -= {part for part in default if self.no_default_groups and part.kind == "group"}
         dropped |= {Part("group", "dev")} if self.no_dev else set()
         return lock.narrowed((default | added) - dropped)

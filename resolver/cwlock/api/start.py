@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from cwlock.api.session import Session
 from cwlock.errors import InputError
 from cwlock.inputs import conflicts
-from cwlock.inputs.model import Inputs
+from cwlock.inputs.model import BUILD_FILES, Inputs
 from cwlock.inputs.text import read_text
 from cwlock.lock import document
 from cwlock.lock.model import Entry, Lock
@@ -119,5 +119,5 @@ def _other_locks(session: Session, inputs: Inputs) -> Iterator[str]:
         except InputError as error:
             if isinstance(error, document.ForeignError):
                 yield name
-    if "pyproject.toml" in files or "setup.py" in files or "setup.cfg" in files:
+    if any(name in files for name in BUILD_FILES):
         yield from present(*{"requirements.txt"} - set(files))

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import functools
-import re
 from array import array
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple
@@ -27,6 +26,7 @@ from cwlock.index.definitions import Index
 from cwlock.index.files import Files
 from cwlock.index.page import File, identify
 from cwlock.index.remote import local_path
+from cwlock.inputs.requirement import name_in
 from cwlock.knowledge.base import Knowledge
 from cwlock.target.host import Host
 from cwlock.target.markers import normalise
@@ -172,7 +172,7 @@ class Reader:
         """For an sdist, a folder or a checkout."""
         if name in self._knowledge.recipes or (info := describe()).has_cuda:
             return UNBUILT
-        tools = (normalise(re.split(r"[^\w.-]", line)[0]) for line in info.build_requires)
+        tools = map(name_in, info.build_requires)
         if any(map(self._knowledge.toolkit.stub_builders.fullmatch, tools)):
             return STUB
         return Inferred("it holds no CUDA source")

@@ -8,7 +8,15 @@ from typing import Any
 from cwlock.errors import InputError, error_at, quoted
 from cwlock.inputs import formats, requirement
 from cwlock.inputs.gathered import Gathered
-from cwlock.inputs.model import ALL_EXTRAS, IndexSetting, Inputs, Invocation, Line, Part
+from cwlock.inputs.model import (
+    ALL_EXTRAS,
+    BUILD_FILES,
+    IndexSetting,
+    Inputs,
+    Invocation,
+    Line,
+    Part,
+)
 from cwlock.inputs.settings import Settings
 from cwlock.inputs.text import label, parse_toml
 from cwlock.knowledge.stacks import stacks as known_stacks
@@ -157,7 +165,7 @@ def _default_files(found: Gathered, options: Invocation) -> Iterator[str]:
         return [name for name in names if os.path.exists(os.path.join(found.root, name))]
 
     lists = present("requirements.in", "requirements.txt")
-    if not present("pyproject.toml", "setup.py", "setup.cfg"):
+    if not present(*BUILD_FILES):
         yield from lists + present(*_CONDA_FILES)
         return
     from cwlock.inputs import pyproject

@@ -42,6 +42,11 @@ def normalise(name: str) -> str:
     return _SEPARATORS.sub("-", name).lower()
 
 
+def name_in(text: str) -> str:
+    """The normalised name with which a requirement begins."""
+    return normalise(re.split(r"[^\w.-]", text.strip())[0])
+
+
 def package_name(text: str, origin: str) -> str:
     if not re.fullmatch(NAME, text):
         raise error_at(origin, f"{quoted(text)} is not a package name", "give the name alone")

@@ -49,7 +49,7 @@ def _read(venv: str) -> dict[str, Any]:
 
 def omitted(venv: str, lock: Lock) -> list[str]:
     """What the last sync left out on purpose; without one, what a plain install would."""
-    default = lock.narrowed({part for part, is_taken in lock.parts.items() if is_taken})
+    default = lock.narrowed(lock.default_parts)
     return list(_read(venv).get("omitted", default.omitted))
 
 

@@ -18,10 +18,6 @@ class Fork(NamedTuple):
     group: str
     entries: dict[str, Entry]
 
-    @property
-    def defaults(self) -> set[Part]:
-        return {part for part, is_taken in self.lock.parts.items() if is_taken}
-
 
 class Forks:
     """Of the locks with one marker, the first is what uv takes by default."""
@@ -81,6 +77,6 @@ class Forks:
 
 def _file(entry: Entry) -> tuple[object, ...]:
     """As much of it as uv's settings can say. An index's files differ by platform."""
-    is_listed = entry.source == "pypi" or (entry.index_url and "nightly" not in entry.source)
+    is_listed = entry.source == "pypi" or entry.is_on_lasting_index
     place = entry.index_url if is_listed else entry.artifact
     return entry.version, place, bool(entry.build)

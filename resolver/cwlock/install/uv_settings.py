@@ -10,7 +10,7 @@ from tomlkit.items import Array
 
 from cwlock.inputs.export_mark import MARK
 from cwlock.inputs.model import Part
-from cwlock.inputs.requirement import normalise, split
+from cwlock.inputs.requirement import name_in, normalise, split
 from cwlock.install import marked_toml as marked
 from cwlock.install.export import local_path
 from cwlock.install.uv_forks import Fork, Forks
@@ -68,7 +68,7 @@ class Writer:
     def _overrides(self) -> None:
         """An override holds everywhere, and one with a marker drops the package elsewhere."""
         forks = self._forks
-        for name in sorted({_name(text) for fork in forks.all for text in fork.lock.overrides}):
+        for name in sorted({name_in(text) for fork in forks.all for text in fork.lock.overrides}):
             barring = [f for f in forks.all if f"{name} ; {NOWHERE}" in f.lock.overrides]
             if barring and forks.holding(name):
                 self.notes += [
@@ -77,7 +77,7 @@ class Writer:
                     for fork in barring
                 ]
             holders = forks.holding(name) or barring
-            texts = [[t for t in f.lock.overrides if _name(t) == name] for f in holders]
+            texts = [[t for t in f.lock.overrides if name_in(t) == name] for f in holders]
             if not any(texts):
                 continue
             is_agreed = all(each == texts[0] for each in texts)
@@ -92,12 +92,12 @@ class Writer:
 
     def _groups(self, project: str) -> None:
         forks = self._forks
-        common = set.intersection(*(fork.defaults for fork in forks.all))
+        common = set.intersection(*(fork.lock.default_parts for fork in forks.all))
         common = {part for part in common if part.kind == "group"}
         defaults = sorted(part.name for part in common)
         for fork in forks.all:
             items: list[Any] = []
-            for kind, name in sorted(fork.defaults - common):
+            for kind, name in sorted(fork.lock.default_parts - common):
                 if kind == "group":
                     items.append({"include-group": name})
                 elif project:
@@ -159,7 +159,9 @@ class Writer:
         is_archive = any(
             p and f.entries[name].artifact.sha256 for (f, _), p in zip(plans, places, strict=True)
         )
-        if is_archive or name in (_name(row["name"]) for row in uv.get("dependency-metadata", ())):
+        if is_archive or name in (
+            name_in(row["name"]) for row in uv.get("dependency-metadata", ())
+        ):
             return
         for version in sorted({fork.entries[name].version for fork, _ in plans}):
             same = [fork for fork, _ in plans if fork.entries[name].version == version]
@@ -229,8 +231,7 @@ class Writer:
             if index:
                 self._index(index, entry.source, "default")
             return {}
-        # A nightly index moves on, while the file stays at its commit's URL.
-        if index and "nightly" not in entry.source:
+        if entry.is_on_lasting_index:
             return {"index": self._index(index, entry.source, "explicit")}
         return {"url": artifact.url, **inside}
 
@@ -252,7 +253,3 @@ def _applies(row: dict[str, Any], fork: Fork) -> bool:
     named = {(kind, normalise(row[kind])) for kind in ("extra", "group") if kind in row}
     is_chosen = named <= set(fork.lock.parts)
     return is_chosen and Environment(fork.lock.target.host).holds(row.get("marker", ""))
-
-
-def _name(requirement: str) -> str:
-    return normalise(re.split(r"[^\w.-]", requirement.strip())[0])

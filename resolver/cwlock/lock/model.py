@@ -76,6 +76,11 @@ class Entry(NamedTuple):
     def group(self) -> str:
         return f"build-{self.name}"
 
+    @property
+    def is_on_lasting_index(self) -> bool:
+        """A nightly index moves on, while the file stays at its commit's URL."""
+        return bool(self.index_url) and "nightly" not in self.source
+
 
 class Record(NamedTuple):
     """What a lock remembers of how it was made.
@@ -131,6 +136,11 @@ class Lock(NamedTuple):
     def left_out(self) -> frozenset[str]:
         """The optional packages that had no build for the target."""
         return frozenset(f.package or "" for f in self.findings if f.code == Code.LEFT_OUT)
+
+    @property
+    def default_parts(self) -> set[Part]:
+        """Those that a plain install takes."""
+        return {part for part, is_taken in self.parts.items() if is_taken}
 
     def narrowed(self, parts: Set[Part]) -> "Lock":
         """With only the entries that an install of these parts takes."""

@@ -17,7 +17,7 @@ _HEADER = "# Written by cwlock. Change it with `cwlock resolve`; `cwlock check` 
 
 def render(lock: Lock) -> tuple[Lock, str]:
     """The lock with its seal, and its text. tomlkit would cost ten times the search itself."""
-    named, default = _names(lock.parts), _names(p for p, taken in lock.parts.items() if taken)
+    named, default = _names(lock.parts), _names(lock.default_parts)
     # uv 0.9 ignores a default group that is not listed among the others.
     synthetic = [DEFAULT_EXTRAS] * bool(default["extras"])
     groups = named["groups"] + synthetic + [entry.group for entry in lock.entries if entry.build]

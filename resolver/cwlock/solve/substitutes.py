@@ -1,7 +1,6 @@
 """Requirements that mean something else on AMD's and Intel's GPUs, or that may go unmet there."""
 
 import itertools
-import re
 from collections.abc import Iterable, Iterator
 
 from packaging.version import Version
@@ -9,9 +8,9 @@ from packaging.version import Version
 from cwlock.compat import torch
 from cwlock.findings import Code, Finding
 from cwlock.inputs.model import Line
-from cwlock.inputs.requirement import Parts, split
+from cwlock.inputs.requirement import Parts, name_in, split
 from cwlock.solve.request import Request
-from cwlock.target.markers import Environment, normalise
+from cwlock.target.markers import Environment
 from cwlock.target.model import Amd, Device
 
 
@@ -69,9 +68,9 @@ class Substitutes:
         dropped = self._left_out.intersection(self._knowledge.traits(name).does_without)
         return (
             *(
-                _framework(line) if _name(line) in self._by and name != torch.NAME else line
+                _framework(line) if name_in(line) in self._by and name != torch.NAME else line
                 for line in lines
-                if _name(line) not in dropped
+                if name_in(line) not in dropped
             ),
             *map(str, needs),
         )
@@ -80,7 +79,7 @@ class Substitutes:
         """What the replaced requirements ask of whichever package the framework brings."""
         if not self._by or name == torch.NAME:
             return ()
-        replaced = ((split(line), _name(line)) for line in lines if _name(line) in self._by)
+        replaced = ((split(line), name_in(line)) for line in lines if name_in(line) in self._by)
         return tuple(
             str(parts._replace(name=other, extras=()))
             for parts, name in replaced
@@ -106,10 +105,6 @@ class Substitutes:
         for name in self._left_out:
             message = f"{name} is left out: it has no build for {self._device} that fits this stack"
             yield Finding(Code.LEFT_OUT, "note", name, message, "ask for it by name to see why")
-
-
-def _name(line: str) -> str:
-    return normalise(re.split(r"[^\w.-]", line.strip())[0])
 
 
 def _framework(line: str) -> str:

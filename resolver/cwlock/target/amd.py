@@ -37,6 +37,9 @@ class AmdGpu(NamedTuple):
             row.texts("products"),
         )
 
+    def is_served_by(self, rocm: Dotted) -> bool:
+        return self.first <= rocm <= (self.last or rocm)
+
     def with_modes(self, modes: list[str]) -> "AmdGpu":
         """These stand over its usual ones."""
         by_feature = {mode[:-1]: mode for mode in ("xnack-", *self.modes, *modes)}

@@ -57,6 +57,11 @@ class Hardware:
         rows = data.table("intel").tables("gpu") + self._own.tables("intel-gpus")
         return {gpu.name: gpu for gpu in map(IntelGpu.read, rows)}
 
+    def rocm(self, release: Dotted) -> Rocm:
+        """A release that the table lacks is like the nearest below."""
+        rows = self.rocm_releases
+        return rows[max((rocm for rocm in rows if rocm <= release), default=min(rows))]
+
     def product(self, name: str) -> tuple[Gpu | AmdGpu | IntelGpu, bool]:
         """The GPU in a name such as `NVIDIA H100 PCIe`, and whether that implies Arm."""
         known: dict[str, tuple[Gpu | AmdGpu | IntelGpu, bool]] = {

@@ -119,14 +119,12 @@ class Amd(NamedTuple):
 
     @property
     def row(self) -> Rocm:
-        """A release that the table lacks is like the nearest below."""
-        rows = self.hardware.rocm_releases
-        return rows[max((rocm for rocm in rows if rocm <= self.release), default=min(rows))]
+        return self.hardware.rocm(self.release)
 
     @property
     def flavoured(self) -> list["Amd"]:
         """The release's own builds, and for one that the table lacks, the nearest of its major."""
-        row = self._replace(flavour=str(self.rocm)).row
+        row = self.hardware.rocm(self.rocm)
         own = () if row.rocm == self.rocm else (str(self.rocm),)
         near = row.flavours if row.rocm.major == self.rocm.major else ()
         return [self._replace(flavour=flavour) for flavour in own + near]
@@ -134,8 +132,7 @@ class Amd(NamedTuple):
     @property
     def standing(self) -> tuple[bool, bool]:
         """Best is a release that serves every GPU, and then one whose builds can be verified."""
-        release = self.release
-        return all(g.first <= release <= (g.last or release) for g in self.gpus), not self.row.split
+        return all(gpu.is_served_by(self.release) for gpu in self.gpus), not self.row.split
 
     @property
     def merit(self) -> tuple[Any, ...]:

@@ -136,7 +136,7 @@ class AmdJudge(FlavouredJudge):
 
     def by_label(self, member: Member, evidence: Unread) -> Judgement:
         release = rocm_in(member.version.local or "")
-        is_whole = release and not self._device._replace(flavour=str(release)).row.split
+        is_whole = release and not self._device.hardware.rocm(release).split
         targets, source = self.tabled(member) if is_whole else ((), "")
         if wheels := self._device_wheels(member):
             targets, source = tuple(sorted(wheels)), "the device wheels that it names"
@@ -160,7 +160,7 @@ class AmdJudge(FlavouredJudge):
                 message = f"cwlock's tables lack {gpu.gfx}, so only its own code and SPIR-V count"
                 hint = "check the spelling; a newer cwlock, or a row in the settings, can tell"
                 yield Finding(Code.UNVERIFIED, "warning", None, message, hint)
-            elif not gpu.first <= device.release <= (gpu.last or device.release):
+            elif not gpu.is_served_by(device.release):
                 span = f"up to {gpu.last}" if gpu.last else f"from {gpu.first}"
                 message = f"ROCm's BLAS serves {gpu.gfx} {span}, and this is {device.release}"
                 yield Finding(Code.MISSING_FEATURE, "warning", None, message, "change --rocm")
