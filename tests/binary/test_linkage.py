@@ -66,6 +66,23 @@ def test_tables_that_patchelf_moved_to_the_end_are_read():
     assert only(bytes(content)) == only(small)
 
 
+@pytest.mark.parametrize("chunk", [4099, 1 << 20])
+@pytest.mark.parametrize("far", [0, 30 << 20])
+def test_program_headers_that_bolt_moved_behind_the_dynamic_section_are_read(chunk, far):
+    small = library("sm_80", cxx11=True)
+    dynamic, size = struct.unpack_from("<8xQ16xQ", small, 64 + 56)
+    content = bytearray(small[:dynamic] + bytes(far) + small[dynamic:] + bytes(2 << 20))
+    struct.pack_into("<Q", content, 32, len(content))
+    content += small[64 : 64 + 56] + struct.pack("<II6Q", 2, 6, dynamic + far, 0, 0, size, size, 8)
+    assert only(bytes(content), chunk) == only(small)
+
+
+def test_a_dynamic_section_that_cannot_be_read_is_not_taken_for_an_empty_one():
+    content = bytearray(library("sm_80"))
+    struct.pack_into("<Q", content, 64 + 56 + 8, 1 << 40)
+    assert only(bytes(content)).cut
+
+
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("gcc"), reason="needs gcc")
 @pytest.mark.parametrize("hash_style", ["gnu", "sysv"])
 @pytest.mark.parametrize(

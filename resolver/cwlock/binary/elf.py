@@ -3,7 +3,7 @@
 import itertools
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from cwlock.binary import signatures
 from cwlock.binary.excerpts import Excerpts, Linkage, abi_of, string_at
@@ -19,12 +19,17 @@ _SMALL_TABLES = 8 << 20
 _MAX_SYMBOLS = 1_000_000
 _MAX_NAME = 4096
 _MAX_TAGS = 1024
+_DYNAMIC_BYTES = 1 << 16
+_MAX_GUESSES = 64
 
 _SEGMENT = struct.Struct("<IIQQ8xQ")  # type, flags, offset, address, size in the file
+_Segment = tuple[int, int, int, int, int]
 _LOAD, _DYNAMIC, _WRITABLE = 1, 2, 2
 _NEEDED, _HASH, _STRTAB, _SYMTAB, _STRSZ, _GNU_HASH = 1, 4, 5, 6, 10, 0x6FFFFEF5
 _SONAME, _VERSYM, _VERDEF, _VERNEED = 14, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE
 _SYMBOL = struct.Struct("<IBxH16x")  # name, binding and type, section
+# DT_SYMENT, which every dynamic section has.
+_SYMBOL_SIZE_TAG = struct.pack("<QQ", 11, _SYMBOL.size)
 _LOCAL, _WEAK, _HIDDEN = 0, 2, 0x8000
 
 _GLIBC = re.compile(rb"GLIBC_2\.(\d{1,2})[.\0]")
@@ -35,32 +40,49 @@ class _Cut(Exception):
 
 
 class Elf:
-    """Reads an ELF file's linkage from the parts of it that `excerpts` keeps."""
+    """Reads an ELF file's linkage from the parts of it that `tap` keeps."""
 
     def __init__(self, head: bytes) -> None:
-        self._segments = list(_segments(head))
-        spans = [(0, _HEAD_BYTES)] if self._segments else []
-        budget = _MOVED_BYTES
-        for kind, flags, offset, _, size in reversed(self._segments):
-            if kind == _DYNAMIC:
-                spans.append((offset, offset + min(size, 1 << 16)))
-            elif kind == _LOAD and flags & _WRITABLE:
-                # Each run of patchelf adds a segment, and may leave a small table in the last one.
-                kept = size if size <= budget - _SMALL_TABLES else min(size, budget, 1 << 20)
-                spans.append((offset, offset + kept))
-                budget -= kept
-        self.excerpts = Excerpts(spans)
+        self._headers = _header_offsets(head)
+        self._segments = _segments(self._headers, head, 0)
+        first = [(0, _HEAD_BYTES)] if self._headers else []
+        self._excerpts = Excerpts([*first, *_late_spans(self._segments)])
+
+    def tap(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        chunks = self._excerpts.tap(chunks)
+        return self._searched(chunks) if self._headers and not self._segments else chunks
+
+    def _searched(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        """BOLT moves the program headers behind the dynamic section that they point to, so until
+        they come, whatever looks like one is kept.
+        """
+        latest, offset, guesses = b"", 0, _MAX_GUESSES
+        for chunk in chunks:
+            if not self._segments:
+                seen = latest[-_DYNAMIC_BYTES:]
+                latest, offset = seen + chunk, offset + len(latest) - len(seen)
+                at = max(len(seen) - len(_SYMBOL_SIZE_TAG), -1)
+                while guesses and (at := latest.find(_SYMBOL_SIZE_TAG, at + 1)) >= 0:
+                    guesses -= 1
+                    found = offset + at
+                    self._excerpts.add(
+                        found - _DYNAMIC_BYTES, found + _DYNAMIC_BYTES, latest, offset
+                    )
+                self._segments = _segments(self._headers, latest, offset)
+                for start, end in _late_spans(self._segments):
+                    self._excerpts.add(start, end, latest, offset)
+            yield chunk
 
     def _at(self, address: int, size: int) -> memoryview:
         for kind, _, offset, start, length in self._segments:
             if kind == _LOAD and start <= address < start + length:
-                return self.excerpts.at(offset + address - start, size)
+                return self._excerpts.at(offset + address - start, size)
         return memoryview(b"")
 
     def _dynamic(self) -> Iterator[tuple[int, int]]:
         for kind, _, offset, _, size in self._segments:
             if kind == _DYNAMIC:
-                table = self.excerpts.at(offset, min(size, 1 << 16))
+                table = self._excerpts.at(offset, min(size, _DYNAMIC_BYTES))
                 for tag, value in struct.iter_unpack("<QQ", table[: len(table) // 16 * 16]):
                     if not tag:
                         return
@@ -137,8 +159,10 @@ class Elf:
         return imports, weak, exports
 
     def linkage(self) -> Linkage:
-        """Call it once the whole file has passed through `excerpts`."""
+        """Call it once the whole file has passed through `tap`."""
         entries = list(itertools.islice(self._dynamic(), _MAX_TAGS))
+        if not entries:
+            return Linkage(cut=any(kind == _DYNAMIC and size for kind, *_, size in self._segments))
         tags = dict(entries)
         strings = self._at(tags.get(_STRTAB, -1), tags.get(_STRSZ, 0))
 
@@ -165,10 +189,27 @@ class Elf:
         )
 
 
-def _segments(head: bytes) -> Iterator[tuple[int, int, int, int, int]]:
+def _header_offsets(head: bytes) -> list[int]:
     if len(head) < 64 or head[4:6] != b"\2\1":
-        return
+        return []
     start, size, count = struct.unpack_from("<Q14xHH", head, 32)
-    for number in range(min(count, 64)):
-        if start + number * size + _SEGMENT.size <= len(head):
-            yield _SEGMENT.unpack_from(head, start + number * size)
+    return [start + number * size for number in range(min(count, 64))]
+
+
+def _segments(headers: list[int], content: bytes, offset: int) -> list[_Segment]:
+    """None, unless all their headers lie in this `content`, which begins at `offset`."""
+    if not all(0 <= at - offset <= len(content) - _SEGMENT.size for at in headers):
+        return []
+    return [_SEGMENT.unpack_from(content, at - offset) for at in headers]
+
+
+def _late_spans(segments: list[_Segment]) -> Iterator[tuple[int, int]]:
+    budget = _MOVED_BYTES
+    for kind, flags, offset, _, size in reversed(segments):
+        if kind == _DYNAMIC:
+            yield offset, offset + min(size, _DYNAMIC_BYTES)
+        elif kind == _LOAD and flags & _WRITABLE:
+            # Each run of patchelf adds a segment, and may leave a small table in the last one.
+            kept = size if size <= budget - _SMALL_TABLES else min(size, budget, 1 << 20)
+            yield offset, offset + kept
+            budget -= kept

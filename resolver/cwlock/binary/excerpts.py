@@ -52,12 +52,19 @@ class Excerpts:
             position += len(chunk)
             yield chunk
 
+    def add(self, start: int, end: int, latest: bytes, offset: int) -> None:
+        """One more, in mid-stream. The `latest` bytes to have passed begin at `offset`."""
+        start = max(start, offset)
+        self._spans.append((start, end, bytearray(latest[start - offset : max(end - offset, 0)])))
+
     def at(self, offset: int, size: int) -> memoryview:
         """As much of this span as was kept."""
-        for start, _, kept in self._spans:
-            if start <= offset < start + len(kept):
-                return memoryview(kept)[offset - start : offset - start + size]
-        return memoryview(b"")
+        views = (
+            memoryview(kept)[offset - start : offset - start + size]
+            for start, _, kept in self._spans
+            if start <= offset
+        )
+        return max(views, key=len, default=memoryview(b""))
 
 
 def string_at(table: memoryview, offset: int, limit: int = 256) -> bytes:

@@ -111,7 +111,7 @@ class FactsBuilder:
         is_provider = bool(in_text("providers").fullmatch(path.rpartition("/")[2]))
         if size <= _MAX_SEARCHED or not is_provider:
             chunks = mentions.tap(chunks)
-        cursor = Cursor(reader.excerpts.tap(chunks))
+        cursor = Cursor(reader.tap(chunks))
         code = self._code(path, size, cursor)
         linkage = Linkage() if self.stopped else reader.linkage()
         self._imports += len(linkage.imports)

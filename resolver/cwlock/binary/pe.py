@@ -19,7 +19,7 @@ _BY_ORDINAL = 1 << 63
 
 
 class Pe:
-    """Reads a DLL's linkage from the parts of it that `excerpts` keeps."""
+    """Reads a DLL's linkage from the parts of it that `tap` keeps."""
 
     def __init__(self, head: bytes) -> None:
         self._sections: list[tuple[int, ...]] = []
@@ -31,7 +31,8 @@ class Pe:
             spans.append((max(imports - _REACH, 0), imports + _REACH))
         if exports := self._offset(self._exports):
             spans.append((exports, exports + min(self._exports_size, _MAX_EXPORT_BYTES)))
-        self.excerpts = Excerpts(spans)
+        self._excerpts = Excerpts(spans)
+        self.tap = self._excerpts.tap
 
     def _read_head(self, head: bytes) -> None:
         try:
@@ -53,7 +54,7 @@ class Pe:
 
     def _at(self, address: int, size: int) -> memoryview:
         offset = self._offset(address)
-        found = self.excerpts.at(offset, size) if offset else memoryview(b"")
+        found = self._excerpts.at(offset, size) if offset else memoryview(b"")
         self._cut = self._cut or not found
         return found
 
@@ -86,7 +87,7 @@ class Pe:
             yield name
 
     def linkage(self) -> Linkage:
-        """Call it once the whole file has passed through `excerpts`."""
+        """Call it once the whole file has passed through `tap`."""
         rows = self._rows(self._imports, "<I8xII", _MAX_DLLS)
         dlls = {self._name(name): lookup or thunks for lookup, name, thunks in rows}
         tables = (table for name, table in dlls.items() if in_text("libraries").fullmatch(name))
