@@ -155,7 +155,7 @@ def test_the_reader_agrees_with_pyelftools(gcc, style, count):
     )
     content = path.read_bytes()
     reader = elf.Elf(content[:4096])
-    list(reader.excerpts.tap([content]))
+    list(reader.tap([content]))
     linkage = reader.linkage()
     exports = {name for name in linkage.exports if not name.endswith("@")}
     assert [set(linkage.imports), exports] == by_pyelftools(path)

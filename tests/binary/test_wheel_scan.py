@@ -11,7 +11,7 @@ from cwlock.binary.facts import Facts
 from cwlock.binary.local import FileBlob, scan_files
 from cwlock.binary.wheel import build_record, may_hold_native_code, scan
 from support.scanning import Bytes, groups, wheel_facts
-from support.wheels import dll, extension, fatbin, library, torch, wheel, zipped
+from support.wheels import dll, fatbin, library, torch, wheel, zipped
 
 PTXAS = library(b"Cuda compilation tools, release %s\0Cuda compilation tools, release 12.8, V")
 FILES = {
@@ -101,15 +101,6 @@ def test_the_hash_and_the_progress_cover_the_whole_file(tmp_path):
     blob = FileBlob(dist.save(tmp_path).open("rb"))
     assert scan(Archive(blob), progress=steps.append)[1] == dist.sha256
     assert sum(steps) == len(dist.content)
-
-
-def test_a_scan_stops_once_it_can_reject():
-    noise = random.Random(0).randbytes(3 << 20)
-    content = extension("ext", "1", *["sm_80"] * 40, noise).content
-    steps = []
-    facts, sha256 = scan(Archive(Bytes(content, 1 << 14)), lambda _: True, steps.append)
-    assert (facts.partial, sha256) == (True, "")
-    assert sum(steps) < len(content) // 4
 
 
 def test_the_later_of_two_members_with_one_name_counts():

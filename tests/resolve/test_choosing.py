@@ -1,8 +1,6 @@
 """Which versions and files `cwlock resolve` takes."""
 
 import itertools
-import random
-import re
 import subprocess
 import sys
 
@@ -268,12 +266,3 @@ def test_two_packages_with_the_same_lag_do_not_trade_places_for_ever(cwlock, ser
     publish(server, wheel("a", "1"), wheel("b", "1"))
     publish(server, wheel("a", "2", ["b<2"]), wheel("b", "2"), uploaded="2025-03-01")
     assert sorted(resolve(cwlock, "a", "b").versions.values()) == ["1", "2"]
-
-
-def test_a_scan_stops_once_it_can_reject(cwlock, server):
-    core = library(*[HOPPER] * 20, random.Random(0).randbytes(60 << 20))
-    unfit = wheel("torch", "2.11.0", files={"torch/lib/libtorch_cuda.so": core})
-    publish(server, unfit, torch("2.10.0"))
-    answer = resolve(cwlock, "torch", "--verbose")
-    assert answer.versions == {"torch": "2.10.0"}
-    assert float(re.findall(r"([\d.]+) MB of wheel data", answer.result.err)[-1]) < 20

@@ -1,7 +1,7 @@
 import pytest
 from random_graphs import RandomGraph
 
-from cwlock.solve import learning
+from cwlock.solve import search
 from cwlock.solve.search import ABSENT, Edge, GaveUp, Impossible, solve
 
 
@@ -56,7 +56,36 @@ def test_a_dependent_is_not_sunk_to_keep_its_dependency_newest():
 
 
 def test_giving_up_is_not_called_impossible(monkeypatch):
-    monkeypatch.setattr(learning, "MAX_CONFLICTS", 0)
-    graph = RandomGraph(0)
+    monkeypatch.setattr(search, "MAX_STEPS", 0)
+    monkeypatch.setattr(search, "FREE_STEPS", 0)
     with pytest.raises(GaveUp):
-        solve(graph, [Edge("p0", 2, ""), Edge("p0", ABSENT, "")])
+        solve(RandomGraph(0), [Edge("p0", 2, ""), Edge("p0", ABSENT, "")])
+
+
+class Boto:
+    """Each app needs a core that is no older, and only the oldest core suits the old http."""
+
+    def __init__(self, releases):
+        self.releases = releases
+
+    def size(self, node):
+        return 2 if node == "http" else self.releases
+
+    def edges(self, node, index, extra):
+        if node == "app":
+            return [Edge("core", (4 << index) - 2, "")]
+        return [Edge("http", 2, "")] if node == "core" and index < self.releases - 1 else []
+
+    def is_one_release(self, node, domain):
+        return domain.bit_count() == 1
+
+
+def test_a_walk_back_through_releases_takes_steps_in_proportion():
+    def steps(releases):
+        spent, work = [], search.Work()
+        work.spend = spent.append
+        roots = [Edge("app", (2 << releases) - 2, ""), Edge("http", 4, "")]
+        assert solve(Boto(releases), roots, ["app"], work=work)["app"] == releases - 1
+        return sum(spent)
+
+    assert steps(3000) < 11 * steps(300)

@@ -39,8 +39,8 @@ class Bytes:
     def read(self, start, end):
         return self.content[start:end]
 
-    def stream(self):
-        return chunked(self.content, self.chunk)
+    def stream(self, start=0, end=None):
+        return chunked(self.content[start:end], self.chunk)
 
 
 def wheel_facts(content, chunk=1 << 20):

@@ -8,8 +8,7 @@ from typing import Unpack
 from cwlock.api.options import Options, Paths, listed, parsed
 from cwlock.api.results import AuditResult, Examined, Package
 from cwlock.api.session import Session, StrPath
-from cwlock.auditing import completion, pinned, place, stack
-from cwlock.auditing.remedies import with_remedies
+from cwlock.auditing import completion, pinned, place, remedies, stack
 from cwlock.auditing.stack import Audit, Setting
 from cwlock.auditing.subject import INSTALLED, Subject, version_of
 from cwlock.compat import torch
@@ -104,14 +103,18 @@ def audit(
         if not subjects:
             raise InputError(f"{', '.join(paths)} names no package", "give pins, or a lock")
         found = stack.audit(subjects, spec, request, setting)
-        findings += with_remedies(found, request, spec)
+        packages = _packages(found, request.knowledge)
+        if remedies.curable(found):
+            session.preview(
+                AuditResult(found.target, packages, in_order([*findings, *remedies.settled(found)]))
+            )
+        findings += remedies.with_remedies(found, request, spec)
     if other:
         findings += pinned.differences(
             [subject for subject in subjects if subject.bounds is None],
             pinned.active(other.pins, found.target.host),
             other_path,
         )
-    packages = _packages(found, request.knowledge)
     return AuditResult(found.target, packages, in_order(findings), _examined(found))
 
 

@@ -1,4 +1,7 @@
-"""The GPU code in one wheel, and the verdicts of several releases on several GPUs."""
+"""The GPU code in one wheel, and the verdicts of several releases on several GPUs.
+
+Both are asked about the files themselves, so nothing is inferred from a name.
+"""
 
 import contextlib
 import os
@@ -46,7 +49,7 @@ def inspect(
         collect(invocation, settings, session.folder, locking=False), settings
     ) as request:
         name, version, file = _find(str(wheel), request, spec)
-        member = _member(name, version, file, request)
+        member = Member(name, version, request.reader.scanned(file), is_pure=file.is_pure)
         lines: tuple[str, ...] = ()
         with contextlib.suppress(OfflineError):
             lines = request.reader.files.metadata(file).requires if spec.names_device else ()
@@ -109,7 +112,11 @@ def matrix(packages: Names, releases: int, session: Session, **options: Unpack[O
             files = dict(_wheels(text, request, spec, last=True))
             for release in last_patches(files)[:releases]:
                 file = files[release]
-                member = _member(normalise(parse_typed(text).name), release.version, file, request)
+                name, evidence = (
+                    normalise(parse_typed(text).name),
+                    request.reader.scanned(file, may_sample=True),
+                )
+                member = Member(name, release.version, evidence, is_pure=file.is_pure)
                 specs = (each._replace(driver=driver) for each in columns.values())
                 targets = (
                     inference.target_for([member], each, request.knowledge) for each in specs
@@ -117,16 +124,11 @@ def matrix(packages: Names, releases: int, session: Session, **options: Unpack[O
                 found = [Judge(t, request.knowledge).judged(member).judgement for t in targets]
                 cuda = "/".join(sorted({each.cuda for each in found} - {""}))
                 verdicts = tuple(each.verdict for each in found)
-                name, index = member.name, release.index.name
+                index = release.index.name
                 rows.append(
                     MatrixRow(name, str(release.version), index, file.filename, cuda, verdicts)
                 )
     return Matrix(spec.host().platform.name, spec.sms or (), tuple(columns), tuple(rows))
-
-
-def _member(name: str, version: Version, file: File, request: Request) -> Member:
-    """These two commands are asked about the file itself, so nothing is inferred from its name."""
-    return Member(name, version, request.reader.scanned(file), is_pure=file.is_pure)
 
 
 def _find(text: str, request: Request, spec: TargetSpec) -> tuple[str, Version, File]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from cwlock.inputs.settings import Settings, load
 
 if TYPE_CHECKING:
+    from cwlock.api.results import AuditResult
     from cwlock.index.activity import Activity
     from cwlock.inputs.model import Inputs
     from cwlock.solve.request import Request
@@ -47,6 +48,9 @@ class Session:
         """Entered while the network is in use. A subclass may watch `activity` meanwhile."""
         return contextlib.nullcontext()
 
+    def preview(self, result: "AuditResult") -> None:
+        """Called with what an audit has found, before it looks for a remedy."""
+
     def _anchored(self, folder: str) -> str:
         return os.path.abspath(folder)
 
@@ -61,7 +65,8 @@ class Session:
         self, inputs: "Inputs", project: Settings, root: str = "", *, refresh: bool = False
     ) -> Iterator["Request"]:
         """The means to look things up for the project in `root`, by default the session's."""
-        from cwlock.evidence.catalogue import Catalogue, paths_in_use
+        from cwlock.evidence import volumes
+        from cwlock.evidence.catalogue import Catalogue
         from cwlock.evidence.reader import Reader
         from cwlock.index.client import Client
         from cwlock.index.definitions import IndexPlan
@@ -70,14 +75,15 @@ class Session:
 
         root = root or self.folder
         knowledge = Knowledge(project.table, project.hardware, inputs.options.no_rules)
-        own = (os.path.abspath(os.path.join(root, path)) for path in inputs.catalogues)
-        catalogue = Catalogue(map(self.path, paths_in_use(own, self.environ)))
         with contextlib.closing(
             Client(self.environ, offline=self.offline, refresh=refresh)
         ) as client:
             plan = IndexPlan(inputs, root, client)
             for text in plan.notices:
                 self.notice(text)
+            catalogue = Catalogue(
+                volumes.in_use(inputs.catalogues, root, self.folder, client, self.notice)
+            )
             reader = Reader(client, catalogue, knowledge, plan.pypi, scans=self.scan)
             with self.progress(client.activity):
                 yield Request(root, inputs, knowledge, plan, reader)

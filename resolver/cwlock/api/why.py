@@ -10,6 +10,7 @@ from cwlock.api import freshness
 from cwlock.api.options import Options, parsed
 from cwlock.api.pins import pins_of
 from cwlock.api.session import Session
+from cwlock.compat.model import Scanned
 from cwlock.errors import InputError
 from cwlock.findings import Finding
 from cwlock.lock.model import Entry, Lock
@@ -26,6 +27,7 @@ class Why(NamedTuple):
 
     `needed_by` pairs packages, or the empty name for the user, with their requirements on it.
     `path` leads to it from a requested package. `passed_over` pairs newer releases with reasons.
+    `shortcut` says why its wheel was not read whole.
     """
 
     entry: Entry
@@ -33,6 +35,7 @@ class Why(NamedTuple):
     path: list[str]
     passed_over: list[tuple[Version, str]]
     findings: list[Finding]
+    shortcut: str
 
 
 def why(session: Session, lock: Lock, package: str, **options: Unpack[Options]) -> Why:
@@ -57,7 +60,9 @@ def why(session: Session, lock: Lock, package: str, **options: Unpack[Options]) 
         )
         newer = _newer(resolver, solution, name)
     findings = [finding for finding in lock.findings if finding.package == name]
-    return Why(entry, needs, _path(lock, name), newer, findings)
+    evidence = resolver.examiner.members[solution[name]].evidence
+    shortcut = evidence.shortcut if isinstance(evidence, Scanned) else ""
+    return Why(entry, needs, _path(lock, name), newer, findings, shortcut)
 
 
 def _replayed(resolver: Resolver, entry: Entry) -> Solution:

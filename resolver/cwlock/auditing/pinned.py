@@ -145,7 +145,7 @@ class PinReader:
     def _may_open(self, file: File) -> bool:
         if path := local_path(file.url):
             return os.path.isfile(path)
-        known = file.sha256 in self._reader.catalogue.wheels
+        known = bool(self._reader.catalogue.find(file.filename, file.sha256))
         return known or not self._request.plan.is_switched_off(file.url)
 
     def _from_indexes(self, subject: Subject, version: Version, hashes: set[str]) -> Subject:

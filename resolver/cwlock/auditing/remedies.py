@@ -10,9 +10,11 @@ from cwlock.errors import CwlockError
 from cwlock.findings import ChangePins, Code, Finding, NewPin, SetVariable, fails
 from cwlock.index.definitions import PYPI
 from cwlock.inputs.model import Line
+from cwlock.solve.budget import Budget
 from cwlock.solve.candidates import days_between
 from cwlock.solve.outcome import Locked
 from cwlock.solve.request import Request
+from cwlock.solve.search import GaveUp
 from cwlock.solve.targets import Job, resolve
 from cwlock.target.markers import normalise, parse
 from cwlock.target.model import Nvidia
@@ -23,6 +25,8 @@ _SELF_EVIDENT = (Code.FILE_CLASH, Code.MISSING_FEATURE)
 _LINKS = (Code.TORCH_ABI, Code.UNDEFINED_SYMBOL, Code.MISSING_LIBRARY)
 _BY_FLAVOUR = (Code.CPU_ONLY, Code.CUDA_MISMATCH, Code.DRIVER_TOO_OLD)
 _YEAR = 365
+MAX_RELEASES = 1500
+MAX_BYTES = 1 << 30
 
 
 class _Change(NamedTuple):
@@ -36,10 +40,10 @@ class _Change(NamedTuple):
     allowed: frozenset[str]
 
 
-def with_remedies(found: Audit, request: Request, spec: TargetSpec) -> list[Finding]:
-    """Every error that other versions can cure gets the same change as its remedy."""
+def curable(found: Audit) -> list[Finding]:
+    """The errors that other versions may cure."""
     hopeless = {f.package for f in found.findings if f.code == Code.PLATFORM_MISMATCH}
-    curable = [
+    return [
         finding
         for finding in found.findings
         if finding.severity == "error"
@@ -47,7 +51,22 @@ def with_remedies(found: Audit, request: Request, spec: TargetSpec) -> list[Find
         and finding.code not in _SELF_EVIDENT
         and not isinstance(finding.remedy, SetVariable)
     ]
-    change = _change(found, {f.package or "" for f in curable}, request, spec) if curable else None
+
+
+def settled(found: Audit) -> list[Finding]:
+    """The findings whose wording and severity no remedy can change."""
+    is_open = any(subject.bounds is not None for subject in found.subjects.values())
+    pending = [f for f in curable(found) if is_open and (f.code, f.package) not in found.firm]
+    return [finding for finding in found.findings if finding not in pending]
+
+
+def with_remedies(found: Audit, request: Request, spec: TargetSpec) -> list[Finding]:
+    """Every curable error gets the same change as its remedy."""
+    errors, counts = curable(found), request.client.activity.counts
+    limit = counts["wheel bytes"] + MAX_BYTES
+    budget = Budget(MAX_RELEASES, lambda: counts["wheel bytes"] < limit)
+    job = Job(request, spec, budget=budget)
+    change = _change(found, {f.package or "" for f in errors}, job) if errors else None
     moved = {pin.name for pin in change.remedy.pins} if change else set()
     is_open = torch.NAME in found.subjects and found.subjects[torch.NAME].bounds is not None
 
@@ -63,7 +82,11 @@ def with_remedies(found: Audit, request: Request, spec: TargetSpec) -> list[Find
             finding = finding._replace(severity="warning", message=message)
         return finding._replace(remedy=change.remedy) if change else finding
 
-    return [cured(finding) if finding in curable else finding for finding in found.findings]
+    findings = [cured(finding) if finding in errors else finding for finding in found.findings]
+    if budget.is_spent and not change:
+        message = "the search for versions that work was cut short; `cwlock resolve` goes further"
+        findings.append(Finding(Code.SEARCH_LIMIT, "note", None, message))
+    return findings
 
 
 def _is_unbounded(found: Audit, name: str) -> bool:
@@ -74,9 +97,9 @@ def _is_unbounded(found: Audit, name: str) -> bool:
     return operators <= {">", ">=", "!="}
 
 
-def _change(found: Audit, faulty: set[str], request: Request, spec: TargetSpec) -> _Change | None:
+def _change(found: Audit, faulty: set[str], job: Job) -> _Change | None:
     """Only the GPU packages and those that they lean on take part; the rest may stay."""
-    knowledge = request.knowledge
+    knowledge = job.request.knowledge
     leaned_on = {normalise(row.needs.name) for row in knowledge.interfaces}
     leaned_on |= found.providers
     names = [
@@ -102,7 +125,7 @@ def _change(found: Audit, faulty: set[str], request: Request, spec: TargetSpec) 
         for first in (False, True):
             names.sort(key=lambda name: (is_nvidias(name), (name in faulty) != first, name))
             lines = tuple(Line(n, n + ((bounded and bounds[n]) or ""), "the audit") for n in names)
-            if not (change := _resolved(lines, shown, found, faulty, request, spec)):
+            if not (change := _resolved(lines, shown, found, faulty, job)):
                 break
             changes.append(change)
             if change.setback < _YEAR:
@@ -117,11 +140,10 @@ def _resolved(
     shown: set[str],
     found: Audit,
     faulty: set[str],
-    request: Request,
-    spec: TargetSpec,
+    job: Job,
 ) -> _Change | None:
     """None unless the changed stack has no error, and no broken link that is new."""
-    names = [line.name for line in lines]
+    names, request, spec = [line.name for line in lines], job.request, job.spec
     near = request._replace(
         inputs=request.inputs._replace(requirements=lines, constraints=(), overrides=()),
         shared={
@@ -136,8 +158,8 @@ def _resolved(
         # Any CUDA that the driver runs may serve: --cuda stands for the driver in an audit.
         spec = spec._replace(cuda=None, driver=before.driver)
     try:
-        outcome = resolve(Job(near, spec))
-    except CwlockError:
+        outcome = resolve(job._replace(request=near, spec=spec))
+    except (CwlockError, GaveUp):
         return None
     moved = [package for package in outcome.packages if package.member.name in shown]
     pins = tuple(filter(None, (_new_pin(package, found, faulty) for package in moved)))

@@ -42,7 +42,8 @@ class Setting(NamedTuple):
 def audit(subjects: list[Subject], spec: TargetSpec, request: Request, setting: Setting) -> Audit:
     unjudged, knowledge = _members(subjects, Environment(spec.host())), request.knowledge
     judge = request.reader.judge(_target(unjudged, spec, knowledge), knowledge)
-    members = looked_closer({member.name: judge.judged(member) for member in unjudged}, judge)
+    judged = {member.name: judge.judged(member) for member in unjudged}
+    members = looked_closer(judged, judge, is_whole=setting.is_whole)
     review = judge.review(members.values(), is_whole=setting.is_whole)
     findings = [_unless_cured(finding, setting.variables) for finding in review]
     findings += declared.unmet(members, judge, setting.overridden)

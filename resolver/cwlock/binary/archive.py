@@ -1,11 +1,12 @@
 """A zip archive on disk or behind a URL: its listing, single members, or all as a stream."""
 
+import bisect
 import contextlib
 import io
 import struct
 import zipfile
 import zlib
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import Protocol
 
 from cwlock.binary.cursor import Cursor
@@ -31,13 +32,13 @@ _LOCAL_HEADER = struct.Struct("<4s22xHH")
 
 
 class Blob(Protocol):
-    """Bytes that can be read in part, or from start to end."""
+    """Bytes that can be read in part, at once or as a stream."""
 
     size: int
 
     def read(self, start: int, end: int) -> bytes: ...
 
-    def stream(self) -> Generator[bytes]: ...
+    def stream(self, start: int = 0, end: int | None = None) -> Generator[bytes]: ...
 
 
 class _Seekable(io.RawIOBase):
@@ -92,7 +93,7 @@ class Archive:
         self.blob = blob
         with _zip_errors():
             self._zip = zipfile.ZipFile(_Seekable(blob))
-        self.members = sorted(self._zip.infolist(), key=lambda member: member.header_offset)
+        self.members = sorted(self._zip.infolist(), key=_offset)
         unpacked = sum(member.file_size for member in self.members)
         if unpacked > min(MAX_UNPACKED, max(_SMALL_ENOUGH, MAX_RATIO * blob.size)):
             raise MalformedError(
@@ -109,12 +110,19 @@ class Archive:
         with _zip_errors(), self._zip.open(member) as file:
             return file.read(limit)
 
-    def walk(self, cursor: Cursor) -> Iterator[tuple[zipfile.ZipInfo, Iterator[bytes]]]:
-        """Each member with its content, from a stream of the whole archive.
+    def end_of(self, member: zipfile.ZipInfo) -> int:
+        """Where the next member, or the directory, begins."""
+        at = bisect.bisect_right(self.members, member.header_offset, key=_offset)
+        return _offset(self.members[at]) if at < len(self.members) else self._zip.start_dir
+
+    def walk(
+        self, cursor: Cursor, members: Iterable[zipfile.ZipInfo]
+    ) -> Iterator[tuple[zipfile.ZipInfo, Iterator[bytes]]]:
+        """Each with its content, from a stream that has them all.
 
         Content that the caller does not ask for is not inflated.
         """
-        for member in self.members:
+        for member in members:
             if member.header_offset < cursor.position:
                 raise MalformedError(f"{member.filename} overlaps another file")
             cursor.skip(member.header_offset - cursor.position)
@@ -124,6 +132,10 @@ class Archive:
                 raise MalformedError(f"{member.filename} is not where the directory says")
             cursor.skip(_LOCAL_HEADER.size + name_size + extra_size)
             yield member, _checked(member, _unpacked(member, cursor))
+
+
+def _offset(member: zipfile.ZipInfo) -> int:
+    return member.header_offset
 
 
 def _unpacked(member: zipfile.ZipInfo, cursor: Cursor) -> Iterator[bytes]:

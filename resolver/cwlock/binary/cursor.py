@@ -1,6 +1,9 @@
 """Reading a stream of chunks forwards, holding one chunk at a time."""
 
-from collections.abc import Iterable, Iterator
+import contextlib
+import queue
+import threading
+from collections.abc import Generator, Iterable, Iterator
 
 from cwlock.errors import MalformedError
 
@@ -8,11 +11,11 @@ from cwlock.errors import MalformedError
 class Cursor:
     """A position in a stream of chunks, which moves only forwards."""
 
-    def __init__(self, chunks: Iterable[bytes]) -> None:
+    def __init__(self, chunks: Iterable[bytes], position: int = 0) -> None:
         self._chunks = iter(chunks)
         self._buffer = b""
         self._at = 0
-        self._passed = 0
+        self._passed = position
         self._found: dict[bytes, int] = {}
 
     @property
@@ -75,3 +78,34 @@ class Cursor:
     def drain(self) -> None:
         for _ in self._chunks:
             pass
+
+
+def read_ahead(source: Generator[bytes]) -> Generator[bytes]:
+    """Runs it in a second thread, so that fetching and hashing overlap with inflating."""
+    ready: queue.Queue[bytes | Exception | None] = queue.Queue(4)
+    abandoned = threading.Event()
+
+    def pump() -> None:
+        try:
+            with contextlib.closing(source):
+                for chunk in source:
+                    ready.put(chunk)
+                    if abandoned.is_set():
+                        return
+            ready.put(None)
+        except Exception as error:
+            ready.put(error)
+
+    def taken() -> Iterator[bytes]:
+        while (item := ready.get()) is not None:
+            if isinstance(item, Exception):
+                raise item
+            yield item
+
+    threading.Thread(target=pump, daemon=True).start()
+    try:
+        yield from taken()
+    finally:
+        abandoned.set()
+        while not ready.empty():
+            ready.get_nowait()

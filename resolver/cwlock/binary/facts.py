@@ -33,6 +33,11 @@ class Group(NamedTuple):
     zstd: bool
     containers: int
 
+    @property
+    def span(self) -> int:
+        """The number of majors that it has machine code for."""
+        return len({image.sm // 10 for image in self.images if not image.is_ptx})
+
 
 class Bundle(NamedTuple):
     """Some offload bundles that are alike. The runtime picks one of the `targets` from each.
@@ -98,22 +103,24 @@ class Facts(NamedTuple):
     """What a scan found. `cuda` and `framework` are the releases that the wheel says it was built
     with; `cuda` may be "cpu".
 
-    `compilers` names each bundled ptxas and its release. `partial` marks a scan that stopped
-    early: such facts can reject a wheel, and never accept one. `exports` are those of its copies
+    `compilers` names each bundled ptxas and its release. Of a wheel that was `sampled`, only the
+    small libraries and the first groups of the core were read. `exports` are those of its copies
     of the framework and of GPU libraries, and `marks` the text of signatures.toml that names no
     library. `unlinked` facts come from a catalogue that holds no symbols, and no code but
-    NVIDIA's. `loose` counts AMD's code objects that are files of their own, by target.
+    NVIDIA's. `loose` counts AMD's code objects that are files of their own, by target. `sizes` are
+    those of its large native files, by which the same build is known in another wheel.
     """
 
     libraries: tuple[Library, ...] = ()
     cuda: str = ""
     framework: str = ""
     compilers: tuple[tuple[str, Dotted], ...] = ()
-    partial: bool = False
+    sampled: bool = False
     exports: Exports | None = None
     marks: tuple[str, ...] = ()
     unlinked: bool = False
     loose: tuple[tuple[str, int], ...] = ()
+    sizes: tuple[int, ...] = ()
 
     @property
     def has_kernels(self) -> bool:
@@ -132,10 +139,11 @@ class Facts(NamedTuple):
                 "cuda": self.cuda,
                 "torch": self.framework,
                 "compilers": {name: str(release) for name, release in self.compilers},
-                "partial": self.partial or None,
+                "sampled": self.sampled or None,
                 "marks": " ".join(self.marks),
                 "unlinked": self.unlinked or None,
                 "loose": dict(self.loose),
+                "sizes": list(self.sizes),
                 "libraries": {lib.path: _library_to_json(lib) for lib in self.libraries},
             }
         )
@@ -147,11 +155,12 @@ class Facts(NamedTuple):
             row.get("cuda", ""),
             row.get("torch", ""),
             tuple((name, Dotted.parse(text)) for name, text in row.get("compilers", {}).items()),
-            row.get("partial", False),
+            row.get("sampled", False),
             exports,
             tuple(row.get("marks", "").split()),
             row.get("unlinked", False),
             tuple(row.get("loose", {}).items()),
+            tuple(map(int, row.get("sizes", ()))),
         )
 
 

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 from cwlock.binary import elf, fatbin, offload, pe
 from cwlock.binary.cursor import Cursor
@@ -15,16 +15,15 @@ from cwlock.binary.symbols import Exports
 from cwlock.dotted import Dotted, cuda_in
 from cwlock.errors import MalformedError
 
-# Given a library as read so far, says whether that is enough to reject the wheel.
-StopTest = Callable[[Library], bool]
-
 MAX_KINDS = 4096
 MAX_SYMBOLS = 500_000
+# From here on, a file's size tells its build from another.
+TELLING_SIZE = 1 << 20
 
 _HEAD = 4096
 # The framework's and NVIDIA's own libraries are searched for text only up to this size.
 _MAX_SEARCHED = 4 << 20
-_STOP_TEST_EVERY = 16
+_SAMPLE = 32
 _BUNDLES = {offload.PLAIN: offload.plain, offload.COMPRESSED: offload.compressed}
 _PTXAS_BANNER = b"Cuda compilation tools, release "
 
@@ -36,8 +35,7 @@ def is_build_record(path: str) -> bool:
 class FactsBuilder:
     """Takes the files of one package, each as a stream."""
 
-    def __init__(self, stop: StopTest | None = None) -> None:
-        self._stop = stop
+    def __init__(self) -> None:
         self._budget = fatbin.Budget()
         # By path: of two members with one name, an installer leaves the later.
         self._libraries: dict[str, Library] = {}
@@ -49,16 +47,20 @@ class FactsBuilder:
         self._exports: set[str] = set()
         self._imports = 0
         self._loose: Counter[str] = Counter()
-        self.stopped = False
+        self._sizes: set[int] = set()
+        self.sampled = False
 
-    def add(self, path: str, size: int, chunks: Iterator[bytes]) -> None:
-        """Reads no further than the first chunks of a file that is not native."""
+    def add(self, path: str, size: int, chunks: Iterator[bytes], *, sample: bool = False) -> None:
+        """Reads no further than the first chunks of a file that is not native.
+
+        With `sample`, it leaves a library as soon as its kernel groups agree.
+        """
         try:
-            self._add(path, size, chunks)
+            self._add(path, size, chunks, sample)
         except MalformedError as error:
             raise MalformedError(f"{path}: {error.message}") from error
 
-    def _add(self, path: str, size: int, chunks: Iterator[bytes]) -> None:
+    def _add(self, path: str, size: int, chunks: Iterator[bytes], sample: bool) -> None:
         head = b""
         while len(head) < _HEAD and (chunk := next(chunks, None)) is not None:
             head += chunk
@@ -78,7 +80,8 @@ class FactsBuilder:
         elif name.startswith("ptxas"):
             self._add_compiler(name, Cursor(whole))
         else:
-            self._add_library(path, size, head, whole)
+            self._add_library(path, size, head, whole, sample)
+        self._sizes.update([size] if size >= TELLING_SIZE else [])
 
     def _add_loose(self, targets: Iterable[str]) -> None:
         self._loose.update(targets)
@@ -105,15 +108,18 @@ class FactsBuilder:
                 self._compilers[name] = Dotted(int(match[1]), int(match[2]))
                 return
 
-    def _add_library(self, path: str, size: int, head: bytes, chunks: Iterable[bytes]) -> None:
+    def _add_library(
+        self, path: str, size: int, head: bytes, chunks: Iterable[bytes], sample: bool
+    ) -> None:
         reader = pe.Pe(head) if head.startswith(pe.MAGIC) else elf.Elf(head)
         known, mentions = in_text("libraries").fullmatch, Mentions()
         is_provider = bool(in_text("providers").fullmatch(path.rpartition("/")[2]))
         if size <= _MAX_SEARCHED or not is_provider:
             chunks = mentions.tap(chunks)
         cursor = Cursor(reader.tap(chunks))
-        code = self._code(path, size, cursor)
-        linkage = Linkage() if self.stopped else reader.linkage()
+        code = self._code(path, size, cursor, sample)
+        self.sampled |= code.cut
+        linkage = Linkage(cut=True) if code.cut else reader.linkage()
         self._imports += len(linkage.imports)
         if self._imports + len(self._defined) + len(linkage.exports) > MAX_SYMBOLS:
             linkage = linkage._replace(imports=(), exports=(), cut=True)
@@ -137,14 +143,12 @@ class FactsBuilder:
         if has_code or library.needs or library.abi or library.opens or is_provider:
             self._libraries[path] = library
 
-    def _code(self, path: str, size: int, cursor: Cursor) -> Library:
-        """A library with only its GPU code filled in."""
+    def _code(self, path: str, size: int, cursor: Cursor, sample: bool) -> Library:
+        """A library with only its GPU code filled in. It is `cut` if a sample ended it."""
         counts: Counter[Group] = Counter()
         bundles: Counter[offload.Targets] = Counter()
-        seen, is_split = 0, False
-        while not self.stopped and (
-            magic := cursor.find(fatbin.MAGIC, offload.SPLIT_IN_ELF, *_BUNDLES)
-        ):
+        is_split = False
+        while magic := cursor.find(fatbin.MAGIC, offload.SPLIT_IN_ELF, *_BUNDLES):
             if magic == offload.SPLIT_IN_ELF:
                 self._budget.spend()
                 cursor.skip(len(magic))
@@ -153,9 +157,8 @@ class FactsBuilder:
                 bundles.update(filter(None, [_BUNDLES[magic](cursor, size, self._budget)]))
             elif group := fatbin.container(cursor, size, self._budget):
                 counts[group] += 1
-                seen += 1
-                if self._stop and seen % _STOP_TEST_EVERY == 0:
-                    self.stopped = self._stop(Library(path, _groups(counts)))
+                if sample and counts[group] % _SAMPLE == 0 and _agree(group, counts):
+                    return Library(path, _groups(counts), cut=True)
             if len(counts) + len(bundles) > MAX_KINDS:
                 raise MalformedError(f"it has more than {MAX_KINDS:,} kinds of fatbin or bundle")
         kinds = tuple(Bundle(*kind) for kind in sorted(bundles.items()))
@@ -183,11 +186,22 @@ class FactsBuilder:
             self._cuda,
             self._framework,
             tuple(sorted(self._compilers.items())),
-            self.stopped,
+            self.sampled,
             Exports.of(self._exports) if self._exports else None,
             tuple(sorted(self._marks)),
             loose=tuple(sorted(self._loose.items())),
+            sizes=tuple(sorted(self._sizes)),
         )
+
+
+def _agree(lead: Group, counts: Counter[Group]) -> bool:
+    """Whether three groups in four are like this one, and all that reach as far have its images."""
+    rivals = (group for group in counts if group.span >= lead.span)
+    return (
+        lead.span > 1
+        and 4 * counts[lead] >= 3 * counts.total()
+        and all(group.span == lead.span and {*lead.images} <= {*group.images} for group in rivals)
+    )
 
 
 def _groups(counts: Counter[Group]) -> tuple[Group, ...]:

@@ -27,9 +27,10 @@ class FileBlob:
             self._file.seek(start)
             return self._file.read(end - start)
 
-    def stream(self) -> Generator[bytes]:
-        for start in range(0, self.size, _CHUNK):
-            yield self.read(start, start + _CHUNK)
+    def stream(self, start: int = 0, end: int | None = None) -> Generator[bytes]:
+        end = self.size if end is None else end
+        for at in range(start, end, _CHUNK):
+            yield self.read(at, min(at + _CHUNK, end))
 
 
 def scan_files(root: str, paths: Iterable[str]) -> Facts:

@@ -29,6 +29,11 @@ def anchors() -> tuple[bytes, ...]:
 
 
 @functools.cache
+def never_native() -> frozenset[str]:
+    return frozenset(data.table("signatures").required("never-native").split())
+
+
+@functools.cache
 def processors() -> dict[int | None, str]:
     table = data.table("signatures").table("processors")
     return {table.number(name): name for name in table}

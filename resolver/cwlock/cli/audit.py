@@ -1,13 +1,14 @@
 """cwlock audit"""
 
 import argparse
+import sys
 
 from cwlock.api.audit import audit, each
 from cwlock.api.results import AuditResult, Examined, findings_json
 from cwlock.cli import options, report, terminal
 from cwlock.cli.session import TerminalSession
 from cwlock.errors import InputError
-from cwlock.findings import Finding, fails
+from cwlock.findings import ChangePins, Finding, fails
 from cwlock.target.model import NoGpu
 
 EXAMPLES = """
@@ -30,20 +31,63 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_sources(parser)
 
 
+class _Report(TerminalSession):
+    """Prints what an audit has found as soon as that is known, and its remedy afterwards."""
+
+    def __init__(self, args: argparse.Namespace) -> None:
+        super().__init__(args)
+        self.file = self.name = ""
+        self._shown: tuple[Finding, ...] | None = None
+
+    def preview(self, result: AuditResult) -> None:
+        if not self._args.json:
+            with self.interlude():
+                self._begin(result)
+                report.findings(result.findings, self._args)
+                sys.stdout.flush()
+            self._shown = result.findings
+
+    def _begin(self, result: AuditResult) -> None:
+        args = self._args
+        if args.each and (not args.quiet or fails(result.findings, args.strict)):
+            print(terminal.wrapped(f"{self.file}, on {self.name or result.target}:"))
+        if result.target and not args.quiet:
+            print(terminal.paint(terminal.wrapped(str(result.target)), "heading"), end="\n\n")
+            report.packages(result.packages, args.verbose)
+            print()
+
+    def finish(self, result: AuditResult) -> None:
+        shown, self._shown = self._shown, None
+        if shown is None:
+            self._begin(result)
+        said = {finding._replace(remedy="") for finding in shown or ()}
+        later = [f for f in result.findings if f._replace(remedy="") not in said]
+        report.findings(later, self._args)
+        cures = (f.remedy for f in result.findings if isinstance(f.remedy, ChangePins))
+        if (cure := next(cures, None)) and all(finding.remedy != cure for finding in later):
+            print(terminal.wrapped(str(cure), "remedy: ", "  "))
+        if not self._args.quiet:
+            print(end="\n" if result.findings else "")
+            if result.examined:
+                print(terminal.wrapped(_scope(result.examined)))
+            print(_answer(result))
+
+
 def run(args: argparse.Namespace) -> int:
-    session, piped = TerminalSession(args), options.piped(*args.files, args.against)
+    session, piped = _Report(args), options.piped(*args.files, args.against)
 
     def judged(files: list[str], target: str) -> AuditResult:
         given = options.given(args, without=("files",))
         given |= {"env": args.env, "against": args.against, "target": args.target or target}
-        return audit(files, piped=piped, session=session, **given)
+        result = audit(files, piped=piped, session=session, **given)
+        if not args.json:
+            session.finish(result)
+        return result
 
     if not args.each:
         result = judged(args.files, "")
         if args.json:
             report.emit(result.to_json())
-        else:
-            _show(result, args)
         return int(fails(result.findings, args.strict))
     if args.env:
         raise InputError("--each goes through files, and --env names none", "leave one out")
@@ -51,28 +95,13 @@ def run(args: argparse.Namespace) -> int:
     for path, target in each(
         session, args.files, bool(args.gpu or args.sm or args.gfx or args.target)
     ):
+        session.file, session.name = path, target
         result = judged([path], target)
         rows.append({"file": path, "target_name": target or None} | result.to_json())
         findings += result.findings
-        if not args.json and (not args.quiet or fails(result.findings, args.strict)):
-            print(terminal.wrapped(f"{path}, on {target or result.target}:"))
-            _show(result, args)
     if args.json:
         report.emit({"audits": rows, "findings": findings_json(findings)})
     return int(fails(findings, args.strict))
-
-
-def _show(result: AuditResult, args: argparse.Namespace) -> None:
-    if result.target and not args.quiet:
-        print(terminal.paint(terminal.wrapped(str(result.target)), "heading"), end="\n\n")
-        report.packages(result.packages, args.verbose)
-        print()
-    report.findings(result.findings, args)
-    if not args.quiet:
-        print(end="\n" if result.findings else "")
-        if result.examined:
-            print(terminal.wrapped(_scope(result.examined)))
-        print(_answer(result))
 
 
 def _count(number: int, noun: str) -> str:

@@ -20,7 +20,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("action", choices=["build", "refresh", "query"])
     parser.add_argument("requirements", nargs="*", metavar="REQUIREMENT")
     parser.add_argument("-o", "--catalogue", metavar="FILE", help="the catalogue to write or query")
-    parser.add_argument("--platform", action="append", help="default: both Linux platforms")
+    parser.add_argument(
+        "--platform", action="append", help="default: both Linux platforms, and Windows"
+    )
     parser.add_argument("--python", default="3.12", metavar="X.Y", help="default: 3.12")
     parser.add_argument("--cuda", action="append", metavar="X.Y", help="the flavours to look at")
     options.add_sources(parser)
@@ -41,7 +43,7 @@ def _fill(args: argparse.Namespace) -> int:
     scope = survey.Scope(args.requirements, args.platform or (), args.python, args.cuda or ())
     sources = options.given(args, without=("platform", "python", "cuda"))
     catalogue, added = survey.fill(TerminalSession(args), path, scope, say, **sources)
-    wheels, plain = len(catalogue.wheels), len(catalogue.plain)
+    wheels, plain = len(catalogue.everything()), len(catalogue.plain)
     if args.json:
         report.emit({"catalogue": path, "wheels": wheels, "added": added, "plain": plain})
     elif not args.quiet:

@@ -26,6 +26,10 @@ def summary(activity: Activity) -> str:
     )
 
 
+def shortcuts(activity: Activity) -> list[str]:
+    return [f"shortcut: {_short(name)}: {how}" for name, how in sorted(activity.shortcuts.items())]
+
+
 @contextlib.contextmanager
 def shown(activity: Activity, quiet: bool) -> Iterator[None]:
     done = threading.Event()

@@ -19,6 +19,7 @@ class TerminalSession(Session):
         flags = vars(args)
         super().__init__(offline=flags.get("offline", False), scan=not flags.get("no_scan"))
         self._args = args
+        self._display = contextlib.ExitStack()
 
     def _anchored(self, folder: str) -> str:
         return folder
@@ -33,7 +34,20 @@ class TerminalSession(Session):
     def progress(self, activity: "Activity") -> Iterator[None]:
         from cwlock.cli import progress
 
-        with progress.shown(activity, self._args.quiet):
+        self._activity = activity
+        with self._display:
+            self._display.enter_context(progress.shown(activity, self._args.quiet))
             yield
         if self._args.verbose:
-            print(progress.summary(activity), file=sys.stderr)
+            print(
+                *progress.shortcuts(activity), progress.summary(activity), sep="\n", file=sys.stderr
+            )
+
+    @contextlib.contextmanager
+    def interlude(self) -> Iterator[None]:
+        """Takes the progress display away while something is printed."""
+        from cwlock.cli import progress
+
+        self._display.close()
+        yield
+        self._display.enter_context(progress.shown(self._activity, self._args.quiet))

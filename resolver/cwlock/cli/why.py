@@ -37,6 +37,7 @@ def run(args: argparse.Namespace) -> int:
                 "file": file,
                 "index": entry.source,
                 "verdict": entry.verdict,
+                "shortcut": answer.shortcut or None,
                 "action": entry.action,
                 "needed_by": [{"name": n or None, "requirement": r} for n, r in answer.needed_by],
                 "path": answer.path,
@@ -62,6 +63,8 @@ def _show(answer: Why, file: str) -> None:
         f"verdict {entry.verdict}, CUDA {entry.cuda}" if entry.cuda else f"verdict {entry.verdict}"
     )
     say(f"{verdict}: {entry.kernels}" if entry.kernels else verdict)
+    if answer.shortcut:
+        say(f"shortcut: {answer.shortcut}")
     print("\nNeeded by")
     needs = sorted(answer.needed_by, key=lambda pair: pair[1], reverse=True)
     for requirement, pairs in itertools.groupby(needs, key=lambda pair: pair[1]):

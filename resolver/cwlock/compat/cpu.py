@@ -43,9 +43,6 @@ class CpuJudge(DeviceJudge):
             "unused", built_with=facts.cuda, majors=labels.linked_majors(facts.libraries)
         )
 
-    def rejects_early(self, name: str, library: Library) -> bool:
-        return False
-
     def review(self, stack: Stack) -> Iterator[Finding]:
         framework = stack.get(torch.NAME)
         for member in stack.values():

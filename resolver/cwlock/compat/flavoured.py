@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 from packaging.version import Version
 
-from cwlock.binary.facts import Facts, Library
+from cwlock.binary.facts import Facts
 from cwlock.compat import torch
 from cwlock.compat.model import DeviceJudge, Judgement, Member, Objection, Unread
 from cwlock.compat.nvidia import labels
@@ -40,10 +40,6 @@ class FlavouredJudge(DeviceJudge):
         if version.local:
             return 0 if version.local == self._tag else 2
         return 1 if beside_pypi else 3
-
-    def rejects_early(self, name: str, library: Library) -> bool:
-        core = self.knowledge.traits(name).core
-        return bool(core and core.fullmatch(library.name) and library.groups)
 
     def judge(self, member: Member) -> Judgement:
         name, evidence, traits = member.name, member.evidence, self.knowledge.traits(member.name)

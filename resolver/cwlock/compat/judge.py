@@ -89,10 +89,27 @@ class Judge:
     def ties(self, member: Member) -> list[torch.Tie]:
         return [tie for tie in torch.ties(member, self.target, self.knowledge) if tie.certain]
 
-    def worth_reading(self, stack: Stack) -> list[str]:
-        """The members with inferred evidence that the rest of this stack calls into doubt."""
+    def worth_reading(self, stack: Stack, *, is_whole: bool) -> list[str]:
+        """The members with inferred or sampled evidence that this stack calls into doubt."""
         names = self.device.worth_reading(stack) | links.worth_reading(stack, self.knowledge)
-        return [name for name in sorted(names) if isinstance(stack[name].evidence, Inferred)]
+        sampled = [torch.NAME] if self.sample_doubt(stack, is_whole=is_whole) else []
+        return sampled + [n for n in sorted(names) if isinstance(stack[n].evidence, Inferred)]
+
+    def sample_doubt(self, stack: Stack, *, is_whole: bool) -> str:
+        """What a sample of the framework cannot tell of this stack, if anything."""
+        framework = stack.get(torch.NAME)
+        if not (framework and framework.facts and framework.facts.sampled):
+            return ""
+        if framework.judgement.verdict == "missing":
+            return ""
+        host = self.target.host
+        if not framework.facts.cuda:
+            return "the CUDA that it was built with"
+        if host.platform.sys_platform == "linux" and host.system < self.knowledge.framework.glibc:
+            return "the glibc that it needs"
+        if any(links.needs_exports(stack, self.knowledge, self._releases)):
+            return "the symbols that it exports"
+        return self.device.sample_doubt(stack, is_whole)
 
     def faults(self, stack: Stack, *, is_whole: bool = True) -> list[Fault]:
         """Where the members do not link with each other."""
@@ -111,6 +128,10 @@ class Judge:
             *self._clash_findings(stack),
             *(self._weighed(fault.finding) for fault in self.faults(stack, is_whole=is_whole)),
         ]
+        if doubt := self.sample_doubt(stack, is_whole=is_whole):
+            evidence = Unread(f"it was only sampled, which does not show {doubt}")
+            remedy = "run once without --offline or --no-scan"
+            findings.append(unverified(str(stack[torch.NAME]), torch.NAME, evidence, remedy))
         said = list(torch.abi_findings(stack, self.target, self.knowledge))
         for member in stack.values():
             for rule in self.rules.applying_to(member.name, member.version):

@@ -63,6 +63,24 @@ def framework_faults(stack: Stack, knowledge: Knowledge, releases: Releases) -> 
             yield fault
 
 
+def needs_exports(stack: Stack, knowledge: Knowledge, releases: Releases) -> Iterator[Member]:
+    """The extensions for which nothing vouches but the exports of the framework itself."""
+    version = stack[torch.NAME].version
+    public, is_alike = Version(version.public), torch.links_alike(version, knowledge)
+    for member in stack.values():
+        users = torch.libraries_for(version, member.facts.libraries if member.facts else ())
+        if member.name == torch.NAME or not any(library.imports for library in users):
+            continue
+        if is_alike and member.name in knowledge.framework.family and torch.pins(member, public):
+            continue
+        # What the stable interface has once had, it keeps.
+        is_stable = all(library.abi != "c++" for library in users)
+        earlier = [each for each in releases() if each == public or (is_stable and each < public)]
+        known = releases()[max(earlier)] if earlier and (is_alike or is_stable) else None
+        if not known or any(undefined(library, known) for library in users):
+            yield member
+
+
 def _framework_fault(
     member: Member, framework: Member, facts: Facts, knowledge: Knowledge, releases: Releases
 ) -> Fault | None:

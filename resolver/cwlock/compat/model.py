@@ -16,10 +16,15 @@ from cwlock.target.markers import normalise
 
 
 class Scanned(NamedTuple):
-    """The package's own files were read, now or for a catalogue. `sha256` may be unknown."""
+    """The package's own files were read, now or for a catalogue. `sha256` may be unknown.
+
+    `shortcut` says why some were passed over. After a sample, `read` reads them too.
+    """
 
     facts: Facts
     sha256: str = ""
+    shortcut: str = ""
+    read: "Callable[[], Evidence] | None" = None
 
 
 class Inferred(NamedTuple):
@@ -190,9 +195,6 @@ class DeviceJudge(Protocol):
     def judge(self, member: Member) -> Judgement:
         """Whether its code loads, and what is wrong with it on its own."""
 
-    def rejects_early(self, name: str, library: Library) -> bool:
-        """Whether the start of a library already condemns its wheel."""
-
     def objections(self, member: Member, origin: str) -> Iterator[Objection]:
         """Why it does not belong in a stack for this device. `origin` is as in "PyPI's"."""
         return iter(())
@@ -207,6 +209,10 @@ class DeviceJudge(Protocol):
     def worth_reading(self, stack: Stack) -> set[str]:
         """The members whose own files would tell what their names cannot."""
         return set()
+
+    def sample_doubt(self, stack: Stack, is_whole: bool) -> str:
+        """What a sample of the framework leaves open on this device."""
+        return ""
 
     def compiler_findings(self, rule: Rule, member: Member, stack: Stack) -> Iterator[Finding]:
         """For a rule with `compiles-with`."""

@@ -39,6 +39,13 @@ def bound(member: Member) -> Requirement | None:
     return next((r for r in member.requires if normalise(r.name) == NAME), None)
 
 
+def pins(member: Member, version: Version) -> bool:
+    """Whether it asks for this release and no other."""
+    specifiers = declared.specifier if (declared := bound(member)) else ()
+    exact = (each.version.partition("+")[0] for each in specifiers if each.operator == "==")
+    return str(version) in exact
+
+
 def links(library: Library) -> bool:
     return bool(library.abi) or any(NAME in name or "c10" in name for name in library.needs)
 

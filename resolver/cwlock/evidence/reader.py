@@ -3,9 +3,9 @@
 import contextlib
 import copy
 import functools
-from array import array
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, NamedTuple
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -13,23 +13,22 @@ from packaging.version import Version
 from cwlock.binary import wheel
 from cwlock.binary.archive import Archive
 from cwlock.binary.facts import Facts
-from cwlock.binary.library import StopTest
 from cwlock.binary.signatures import in_text
-from cwlock.binary.symbols import Exports
 from cwlock.compat import torch
 from cwlock.compat.judge import Judge
 from cwlock.compat.model import Evidence, Inferred, Member, Scanned, Stack, Unread
 from cwlock.errors import OfflineError
-from cwlock.evidence.catalogue import Catalogue
+from cwlock.evidence.catalogue import Catalogue, project_of
+from cwlock.evidence.shortcuts import abridged
+from cwlock.evidence.store import Store, release_of
 from cwlock.index.client import Client
 from cwlock.index.definitions import Index
 from cwlock.index.files import Files
 from cwlock.index.page import File, identify
-from cwlock.index.remote import local_path
+from cwlock.index.remote import RangedBlob, local_path
 from cwlock.inputs.requirement import name_in
 from cwlock.knowledge.base import Knowledge
 from cwlock.target.host import Host
-from cwlock.target.markers import normalise
 from cwlock.target.model import Target
 
 if TYPE_CHECKING:
@@ -41,21 +40,10 @@ STUB = Unread("its hash covers only a stub, which fetches the real wheel when it
 NOT_SCANNED = Unread("--no-scan kept it from being read")
 
 
-class Shortcut(NamedTuple):
-    """What lets a read end once the wheel is known to be unfit. Its evidence may then be partial.
-
-    `release` holds the other files of its release on the same index.
-    """
-
-    is_unfit: Callable[[Scanned], bool]
-    stop: StopTest | None
-    release: Callable[[], Iterable[File]]
-
-
 class Reader:
     """Gives the evidence about any package's files. `pypi` is PyPI itself, if that is in use.
 
-    With `on_scan`, every scan is read to its end and handed to it.
+    With `on_scan`, no shortcut is taken, and every scan is handed to it.
     """
 
     def __init__(
@@ -71,6 +59,7 @@ class Reader:
         self.catalogue = catalogue
         self.files = Files(client, lambda file: not self._is_plain(file))
         self.scans = scans
+        self._store = Store(self.files)
         self._knowledge = knowledge
         self._pypi = pypi
         self._on_scan = on_scan
@@ -80,10 +69,8 @@ class Reader:
         reader.scans = False
         return reader
 
-    def wheel(
-        self, file: File, requires: Iterable[Requirement] = (), shortcut: Shortcut | None = None
-    ) -> Evidence:
-        name, toolkit = _project(file), self._knowledge.toolkit
+    def wheel(self, file: File, requires: Iterable[Requirement] = ()) -> Evidence:
+        name, toolkit = project_of(file.filename), self._knowledge.toolkit
         read = functools.partial(self.scanned, file)
         if toolkit.is_nvidias(name):
             return NVIDIAS._replace(read=read)
@@ -95,41 +82,55 @@ class Reader:
         names = (name, *(requirement.name.lower() for requirement in requires))
         if self._is_plain(file) and not any(map(toolkit.near_gpus.fullmatch, names)):
             return Inferred("PyPI's wheels of this project hold no GPU code", read)
-        return self.scanned(file, shortcut)
+        return self.scanned(file, may_sample=True)
 
-    def scanned(self, file: File, shortcut: Shortcut | None = None) -> Evidence:
+    def scanned(self, file: File, *, may_sample: bool = False) -> Evidence:
         """By the file's own content: from the catalogue, the cache or a scan."""
         if large := self._too_large(file):
             return large
         known = self._known(file)
-        if known and not known.facts.partial and not self._is_outdated(known.facts):
+        if known and (may_sample or not known.facts.sampled) and not self._is_outdated(known):
             return self._noted(file, known)
-        if shortcut:
-            # Rejecting on the same release for another Python is safe; accepting on it is not.
-            for stand_in in (known, self._for_other_python(file, shortcut)):
-                if stand_in and shortcut.is_unfit(stand_in):
-                    return stand_in
         if file.sha256 and not self.files.holds_native_files(file):
             return Inferred("its listing shows no native file")
         if not self.scans:
             return NOT_SCANNED
-        stop = shortcut.stop if shortcut and not self._on_scan else None
+        scan = self._scan(file, may_sample)
+        self._store.put(file, scan)
+        return self._noted(file, scan)
+
+    def _scan(self, file: File, may_sample: bool) -> Scanned:
+        traits = self._knowledge.traits(project_of(file.filename))
+        core = traits.core if may_sample and traits.framework and _is_official(file) else None
         with (
             self.files.reading(file) as blob,
             self.files.client.activity.scanning(file.filename, blob.size) as advance,
         ):
             archive = Archive(blob)
-            facts, sha256 = wheel.scan(archive, stop, advance)
-            if sha256:
-                self.files.confirm(file, archive, sha256)
-        scan = Scanned(facts, sha256 or file.sha256)
-        row = (facts.to_json(), scan.sha256, bytes(facts.exports or b""))
-        self.files.client.cache.put("facts", self.files.key(file), row)
-        return self._noted(file, scan)
+            may_abridge = file.sha256 and isinstance(blob, RangedBlob) and not self._on_scan
+            if may_abridge and (found := abridged(archive, self._relatives(file), core, advance)):
+                return Scanned(found[0], file.sha256, found[1])
+            facts, sha256 = wheel.scan(archive, advance)
+            self.files.confirm(file, archive, sha256)
+            return Scanned(facts, sha256)
+
+    def _relatives(self, file: File) -> Iterator[Facts]:
+        """What is known of the other wheels of its release, on any index."""
+        for row in list(self.catalogue.of_project(project_of(file.filename)).values()):
+            if release_of(row.filename) == release_of(file.filename):
+                yield self.catalogue.facts(row)
+        yield from self._store.of_release(file)
+
+    def for_other_python(self, file: File, release: Iterable[File]) -> Scanned | None:
+        """For want of a scan: a catalogued wheel for the same platform among these files."""
+        platform = file.filename.rpartition("-")[2]
+        others = (other for other in release if other.filename.endswith(f"-{platform}"))
+        known = (self.catalogue.find(other.filename, other.sha256) for other in others)
+        return next(map(Scanned, filter(None, known)), None)
 
     def _too_large(self, file: File) -> Unread | None:
         """The framework's builds for AMD and Intel reach 6 GB. One on this disk is read."""
-        named = identify(file.filename) if _project(file) == torch.NAME else None
+        named = identify(file.filename) if project_of(file.filename) == torch.NAME else None
         if not named or local_path(file.url):
             return None
         version = Version(named[1])
@@ -142,7 +143,7 @@ class Reader:
 
     def glance(self, file: File) -> Unread:
         """Only the wheel's own record of its build: a few kilobytes of a large file."""
-        known = self.catalogue.facts(file.sha256)
+        known = self.catalogue.find(file.filename, file.sha256)
         built_with = (
             known.cuda if known else self.files.from_archive("built-with", file, _built_with)
         )
@@ -152,9 +153,9 @@ class Reader:
         """The catalogue's GPU builds of the framework. Each exports what its flavours do."""
         found = {}
         suffix = f"{host.platform.machine}.whl"
-        for filename, sha256 in self.catalogue.of_project(torch.NAME):
-            is_here = host.platform.sys_platform in filename and filename.endswith(suffix)
-            facts, named = self.catalogue.facts(sha256) if is_here else None, identify(filename)
+        for sha256, row in list(self.catalogue.of_project(torch.NAME).items()):
+            is_here = host.platform.sys_platform in row.filename and row.filename.endswith(suffix)
+            facts, named = self.catalogue.facts(row) if is_here else None, identify(row.filename)
             if facts and facts.exports and facts.release and named and "+" not in named[1]:
                 found[Version(named[1])] = Scanned(facts, sha256)
         return found
@@ -180,19 +181,25 @@ class Reader:
     def _noted(self, file: File, scan: Scanned) -> Scanned:
         if self._on_scan:
             self._on_scan(file, scan)
+        if scan.shortcut:
+            self.files.client.activity.shortcuts[file.filename] = scan.shortcut
+        else:
+            self.files.client.activity.shortcuts.pop(file.filename, None)
+        if scan.facts.sampled:
+            return scan._replace(read=functools.partial(self.scanned, file))
         return scan
 
     def _known(self, file: File) -> Scanned | None:
-        listed = self.catalogue.facts(file.sha256)
+        listed = self.catalogue.find(file.filename, file.sha256)
         if not listed or listed.unlinked:
-            row = self.files.client.cache.get("facts", self.files.key(file))
-            if row and not (listed and row[0].get("partial")):
-                exports = Exports(array("Q", row[2])) if row[2] else None
-                return Scanned(Facts.from_json(row[0], exports), row[1])
+            stored = self._store.get(file)
+            if stored and not (stored.shortcut and self._on_scan):
+                return stored
         return Scanned(listed, file.sha256) if listed else None
 
-    def _is_outdated(self, facts: Facts) -> bool:
+    def _is_outdated(self, scan: Scanned) -> bool:
         """Facts without symbols will do for a wheel that has none to give or to take."""
+        facts = scan.facts
         is_provider = any(
             in_text("providers").fullmatch(each.name)
             for each in facts.libraries
@@ -203,38 +210,38 @@ class Reader:
             facts.unlinked and matters and self.scans and not self.files.client.http.offline
         )
 
-    def _for_other_python(self, file: File, shortcut: Shortcut) -> Scanned | None:
-        sha256 = self.catalogue.for_other_python(file.filename)
-        listed = sha256 and any(other.sha256 == sha256 for other in shortcut.release())
-        facts = self.catalogue.facts(sha256) if listed else None
-        return Scanned(facts) if facts else None
-
     def _is_plain(self, file: File) -> bool:
         """The catalogue's `plain` list speaks for PyPI's own files, which their hashes show."""
-        name, index = _project(file), self._pypi
+        name, index = project_of(file.filename), self._pypi
         if not (index and file.sha256 and name in self.catalogue.plain):
             return False
         page = self.files.client.page(f"{index.url}/{name}/", name, index.absent)
         return page.lists(file.sha256)
 
 
-def looked_closer(stack: Stack, judge: Judge) -> dict[str, Member]:
+def looked_closer(stack: Stack, judge: Judge, *, is_whole: bool) -> dict[str, Member]:
     """The stack, after reading each member that the others call into doubt."""
     members, tried = dict(stack), set[str]()
-    while names := [name for name in judge.worth_reading(members) if name not in tried]:
+    while names := [n for n in judge.worth_reading(members, is_whole=is_whole) if n not in tried]:
         tried.update(names)
-        for name in names:
-            evidence = members[name].evidence
-            if isinstance(evidence, Inferred) and evidence.read:
-                with contextlib.suppress(OfflineError):
-                    evidence = evidence.read()
-            if isinstance(evidence, Scanned):
-                members[name] = judge.judged(members[name]._replace(evidence=evidence))
+        members |= {name: read_through(members[name], judge) for name in names}
     return members
 
 
-def _project(file: File) -> str:
-    return normalise(file.filename.partition("-")[0])
+def read_through(member: Member, judge: Judge) -> Member:
+    """By all its files, or the same member if those cannot be had."""
+    evidence = member.evidence
+    if not isinstance(evidence, Unread) and evidence.read:
+        with contextlib.suppress(OfflineError):
+            if isinstance(evidence := evidence.read(), Scanned):
+                return judge.judged(member._replace(evidence=evidence))
+    return member
+
+
+def _is_official(file: File) -> bool:
+    """Samples have been checked against the makers' own builds, and no others."""
+    version = file.filename.split("-")[1]
+    return bool(re.fullmatch(r"[^+]+(\+(cpu|cu\d+))?", version))
 
 
 def _built_with(archive: Archive) -> str:

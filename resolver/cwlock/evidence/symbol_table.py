@@ -12,7 +12,7 @@ import zipfile
 import zlib
 from array import array
 from collections.abc import Sequence
-from typing import Any
+from typing import IO, Any
 
 from cwlock.binary.symbols import TAG_BITS, Exports
 from cwlock.errors import InputError
@@ -27,12 +27,12 @@ def _key(content: bytes) -> str:
 class SymbolTable:
     """Sets of exports and of imports, each under a digest of its content."""
 
-    def __init__(self, path: str = "") -> None:
+    def __init__(self, file: str | IO[bytes] = "") -> None:
         """A file that is absent or damaged holds nothing: its wheels are then scanned again."""
         index: dict[str, Any] = {"names": [], "imports": {}, "sets": [], "tags": []}
         self._table = array("Q")
         try:
-            with zipfile.ZipFile(path) as archive:
+            with zipfile.ZipFile(file) as archive:
                 self._table.frombytes(archive.read("exports"))
                 index = json.loads(archive.read("index"))
         except (OSError, KeyError, ValueError, EOFError, zipfile.BadZipFile, zlib.error):

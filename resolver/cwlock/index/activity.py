@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterator
 
 class Activity:
     """`counts` has requests, pages, page bytes and wheel bytes. `scans` maps a file being read
-    to the bytes done and its size.
+    to the bytes done and its size, and `shortcuts` one that was not read whole to the reason.
     """
 
     def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
         self.scans: dict[str, list[int]] = {}
+        self.shortcuts: dict[str, str] = {}
         self._lock = threading.Lock()
 
     def add(self, what: str, amount: int = 1) -> None:

@@ -12,11 +12,12 @@ from typing import Any
 from cwlock import atomic
 
 # Raise it when stored values change their shape, or can no longer be trusted.
-_LAYOUT = f"v4-{marshal.version}"
+_LAYOUT = f"v5-{marshal.version}"
 KINDS = {
     "pages": "index pages",
     "files": "metadata and hashes",
     "facts": "scanned wheels",
+    "catalogues": "catalogues from URLs",
     "git": "git checkouts",
     "builds": "source builds",
 }

@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from urllib.parse import unquote
 
 from cwlock.errors import FetchError, InputError
@@ -77,6 +77,34 @@ class Client:
         files = [File(unquote(url.rpartition("/")[2]), url)] if exists else []
         return pages.digest(project, Listing(url, files))
 
+    def document(self, url: str, check: Callable[[bytes], object]) -> bytes:
+        """A small file that the run can do without. It is kept only if `check` raises nothing."""
+        expires, validators, content = self.cache.get("catalogues", url) or (0, {}, b"")
+        if content and self._is_fresh(expires):
+            return bytes(content)
+
+        def fetch() -> tuple[bytes | None, dict[str, str]]:
+            with self.http.get(url, validators, probe=True) as reply:
+                if reply.status_code == 304 and validators:
+                    return None, dict(reply.headers)
+                if reply.status_code != 200:
+                    raise refusal(url, reply.status_code)
+                return read_body(reply, MAX_PAGE), dict(reply.headers)
+
+        body, headers = self.http.retrying(fetch, probe=True)
+        if body is not None:
+            check(body)
+            content, validators = body, _validators(headers)
+        self.cache.put("catalogues", url, (_expiry(headers), validators, content))
+        return bytes(content)
+
+    def kept(self, url: str) -> bytes:
+        """The last `document` from there, however old."""
+        return bytes((self.cache.get("catalogues", url) or [b""])[-1])
+
+    def _is_fresh(self, expires: float) -> bool:
+        return self.http.offline or (time.time() < expires and not self._refresh)
+
     def _flat(self, url: str) -> Listing:
         if path := local_path(url):
             if not os.path.exists(path):
@@ -95,15 +123,13 @@ class Client:
         # A page of one project has its name in the address; any other is digested for each.
         key = url if url.endswith(f"/{project}/") else f"{url} {project}"
         expires, validators, packed = self.cache.get("pages", key) or (0, {}, ())
-        if packed and (self.http.offline or (time.time() < expires and not self._refresh)):
+        if packed and self._is_fresh(expires):
             return Page.unpack(packed)
         listing, headers = self.http.retrying(
             lambda: self._fetch(url, absent, validators, probe), probe=probe
         )
         page = pages.digest(project, listing) if listing else Page.unpack(packed)
-        if listing:
-            names = {"If-None-Match": "etag", "If-Modified-Since": "last-modified"}
-            validators = {ask: headers[told] for ask, told in names.items() if told in headers}
+        validators = _validators(headers) if listing else validators
         self.cache.put("pages", key, (_expiry(headers), validators, page.pack()))
         return page
 
@@ -130,6 +156,11 @@ class Client:
             f._replace(url=self.http.adopt(f.url)) if "@" in f.url else f for f in listing.files
         ]
         return listing._replace(files=files), headers
+
+
+def _validators(headers: dict[str, str]) -> dict[str, str]:
+    names = {"If-None-Match": "etag", "If-Modified-Since": "last-modified"}
+    return {ask: headers[told] for ask, told in names.items() if told in headers}
 
 
 def _expiry(headers: dict[str, str]) -> float:

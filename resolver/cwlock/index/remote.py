@@ -131,9 +131,10 @@ class RangedBlob:
             self._start, self._kept = first, b"".join(self._span(first, last))
         return self._kept[start - self._start : end - self._start]
 
-    def stream(self) -> Generator[bytes]:
-        tail = self._kept if self._start + len(self._kept) == self.size else b""
-        yield from self._span(0, self.size - len(tail))
+    def stream(self, start: int = 0, end: int | None = None) -> Generator[bytes]:
+        end, first, kept = self.size if end is None else end, self._start, self._kept
+        tail = kept[max(start - first, 0) : end - first] if 0 < end - first <= len(kept) else b""
+        yield from self._span(start, end - len(tail))
         yield tail
 
     def _span(self, start: int, end: int) -> Generator[bytes]:

@@ -99,6 +99,9 @@ class Framework(NamedTuple):
     cxx11_from: Dotted
     cxx11_sooner: Mapping[str, str]
     accepts: Mapping[str, SpecifierSet | None]
+    family: tuple[str, ...]
+    glibc: Dotted
+    specific_sms: tuple[int, ...]
 
     @classmethod
     def read(cls, shipped: Table, own: Table) -> "Framework":
@@ -108,6 +111,9 @@ class Framework(NamedTuple):
             own.converted("cxx11-from", Dotted.parse, own.over(shipped).required("cxx11-from")),
             shipped.mapping("cxx11-sooner") | own.mapping("cxx11-sooner"),
             {sm: accepts.parsed(sm, version_range) for sm in accepts},
+            shipped.texts("family") + own.texts("family"),
+            own.converted("glibc", Dotted.parse, own.over(shipped).required("glibc")),
+            shipped.numbers("specific-sms") + own.numbers("specific-sms"),
         )
 
 

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 import resolvelib
 
-from cwlock.solve.search import ABSENT, Domains, Edge, GaveUp, Graph, Impossible
+from cwlock.solve.search import ABSENT, Domains, Edge, GaveUp, Graph, Impossible, Work
 
 MAX_ROUNDS = 20_000
 # After so many conflicts, a node is decided before its rivals, as pip does.
 _OFTEN = 5
 _NOT_INSTALLED = -1
+# What resolvelib does around one call of `find_matches`, in the default solver's steps.
+_STEPS_A_MATCH = 16
 
 
 class _Pick(NamedTuple):
@@ -31,7 +33,8 @@ class Search(
 ):
     """One run of resolvelib, to which this is both the provider and the reporter."""
 
-    def __init__(self, graph: Graph, order: Sequence[str], prefer: Domains) -> None:
+    def __init__(self, graph: Graph, order: Sequence[str], prefer: Domains, work: Work) -> None:
+        self._work = work
         self._graph = graph
         self._rank = {node: number for number, node in enumerate(order)}
         self._prefer = prefer
@@ -126,6 +129,7 @@ class Search(
             allowed &= ~_bit(pick.place)
         first = _NOT_INSTALLED if base == identifier else 0
         places = [place for place in range(first, self._graph.size(base)) if allowed & _bit(place)]
+        self._work.spend(_STEPS_A_MATCH + len(places))
         if wishes := self._wishes.get(base):
             places.sort(key=lambda place: [not wish & _bit(place) for wish in wishes])
         return [_Pick(identifier, place) for place in places]

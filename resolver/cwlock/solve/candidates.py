@@ -18,6 +18,7 @@ from cwlock.index.page import File, Page, Release
 from cwlock.index.registry import Offer, Registry
 from cwlock.knowledge.versions import version_range, within
 from cwlock.solve.asked import Asked
+from cwlock.solve.scale import Scale
 from cwlock.sources.direct import Direct
 from cwlock.target.model import Nvidia
 
@@ -96,6 +97,9 @@ class CandidateLists:
         self._judge = judge
         self._recipes = judge.knowledge.recipes
         self._lists: dict[str, list[Candidate]] = {}
+        self._scales: dict[str, Scale] = {}
+        self._places: dict[str, dict[Candidate, int]] = {}
+        self._releases: dict[str, dict[Version, list[Candidate]]] = {}
         self._masks: dict[tuple[str, str], int] = {}
 
     def __getitem__(self, name: str) -> list[Candidate]:
@@ -112,24 +116,39 @@ class CandidateLists:
         for specifier in specifiers:
             key = (name, str(specifier))
             if key not in self._masks:
-                versions = [candidate.version for candidate in candidates]
-                matching = set(map(id, specifier.filter(versions, prereleases=True)))
-                bits = "".join("01"[id(version) in matching] for version in reversed(versions))
-                self._masks[key] = int(bits + "0", 2)
+                self._masks[key] = self._scale(name).matching(specifier)
             mask &= self._masks[key]
         return mask
 
+    def _scale(self, name: str) -> Scale:
+        if name not in self._scales:
+            self._scales[name] = Scale([candidate.version for candidate in self[name]])
+        return self._scales[name]
+
+    def place(self, candidate: Candidate) -> int:
+        return self._places_of(candidate.name)[candidate]
+
+    def _places_of(self, name: str) -> dict[Candidate, int]:
+        if name not in self._places:
+            self._places[name] = {candidate: index for index, candidate in enumerate(self[name])}
+        return self._places[name]
+
     def within(self, name: str, mask: int) -> list[Candidate]:
-        return [c for index, c in enumerate(self[name]) if mask >> index & 2]
+        candidates = self[name]
+        bits = f"{mask >> 1 & (1 << len(candidates)) - 1:b}"[::-1]
+        return [candidate for candidate, bit in zip(candidates, bits, strict=False) if bit == "1"]
 
     def mask_of(self, name: str, wanted: "set[Candidate] | list[Candidate]") -> int:
-        chosen = set(wanted)
-        return sum(2 << index for index, c in enumerate(self[name]) if c in chosen)
+        places = self._places_of(name)
+        return sum(2 << places[candidate] for candidate in places.keys() & wanted)
 
     def same_release(self, candidate: Candidate) -> list[Candidate]:
         """The other candidates of the same release."""
-        others = self[candidate.name]
-        return [c for c in others if c.public == candidate.public and c is not candidate]
+        if (name := candidate.name) not in self._releases:
+            releases = self._releases[name] = {}
+            for each in self[name]:
+                releases.setdefault(each.public, []).append(each)
+        return [c for c in self._releases[name].get(candidate.public, ()) if c is not candidate]
 
     def _list(self, name: str) -> list[Candidate]:
         if direct := self._asked.direct.get(name):

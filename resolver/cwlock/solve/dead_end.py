@@ -1,13 +1,10 @@
 """The finding for a target that has no solution, with the ways out of it."""
 
-import functools
-
 from cwlock.binary.facts import Image
 from cwlock.compat.judge import Judge
-from cwlock.compat.model import Member, Scanned
+from cwlock.compat.model import Member
 from cwlock.compat.nvidia.kernels import reach
 from cwlock.errors import FetchError, InputError
-from cwlock.evidence.reader import Shortcut
 from cwlock.findings import Code, Finding, LeaveOut, Remedy, in_order
 from cwlock.solve.causes import Need, Rejection
 from cwlock.solve.explain import as_asked, explain, focused
@@ -92,12 +89,7 @@ def _with_reach(resolver: Resolver, device: Nvidia, causes: list[object]) -> lis
     cause, candidate = wrong[0], wrong[0].candidate
     file = resolver.graph.selector.file_or_none(candidate)
     assert file is not None
-    stop = functools.partial(resolver.judge.device.rejects_early, candidate.name)
-
-    def is_unfit(scan: Scanned) -> bool:
-        return any(map(stop, scan.facts.libraries))
-
-    evidence = resolver.request.reader.wheel(file, shortcut=Shortcut(is_unfit, stop, list))
+    evidence = resolver.request.reader.wheel(file)
     for sm in device.sms:
         judge = Judge(resolver.target._replace(device=device._replace(sms=(sm,))), knowledge)
         judgement = judge.judged(Member(candidate.name, candidate.version, evidence)).judgement

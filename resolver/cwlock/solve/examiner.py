@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from cwlock.binary.facts import Facts
 from cwlock.compat import torch
-from cwlock.compat.model import Bound, Evidence, Member, Scanned, Stack, Weight
-from cwlock.evidence.reader import Reader, Shortcut, looked_closer
+from cwlock.compat.model import Bound, Evidence, Member, Stack, Weight
+from cwlock.evidence.reader import NOT_SCANNED, Reader, looked_closer, read_through
 from cwlock.findings import Code, Finding, fails
 from cwlock.index.definitions import PYPI
 from cwlock.index.page import File
@@ -22,32 +22,9 @@ from cwlock.solve.window import Solution
 from cwlock.target import gpus
 from cwlock.target.model import Nvidia
 
-# Without a limit, a GPU that no release serves would have every release downloaded.
-MAX_REJECTED_WHEELS = 24
-MAX_REJECTED_BYTES = 4 << 30
 _MAX_FOR_A_PREFERENCE = 3
 _MAX_UNLINKED = 8
 _SCANS_AT_ONCE = 3
-
-
-class ScanBudget:
-    """The unfit wheels of each package, counted alike whether they were scanned or known."""
-
-    def __init__(self) -> None:
-        self._sizes: dict[str, dict[str, int]] = {}
-        self._last: dict[str, Rejection] = {}
-
-    def spend(self, rejection: Rejection, url: str, size: int) -> None:
-        self._sizes.setdefault(rejection.candidate.name, {})[url] = size
-        self._last[rejection.candidate.name] = rejection
-
-    def check(self, name: str) -> None:
-        sizes = self._sizes.get(name, {})
-        if len(sizes) >= MAX_REJECTED_WHEELS or sum(sizes.values()) >= MAX_REJECTED_BYTES:
-            last = self._last[name]
-            raise GaveUp(
-                f"none of {len(sizes)} wheels of {name} fits ({last.candidate}: {last.reason})"
-            )
 
 
 class Examiner:
@@ -57,8 +34,8 @@ class Examiner:
     lock is the same with the catalogue, the cache or neither.
     """
 
-    def __init__(self, graph: Graph, reader: Reader, budget: ScanBudget) -> None:
-        self._budget = budget
+    def __init__(self, graph: Graph, reader: Reader) -> None:
+        self._budget = graph.budget
         self._graph = graph
         self._judge = graph.judge
         self._knowledge = graph.judge.knowledge
@@ -89,9 +66,9 @@ class Examiner:
                 learned = [
                     self._learn(c, m, solution) for c, m in zip(choices, members, strict=True)
                 ]
-            if any(learned) or self._learn_links(solution):
+            if any(learned) or self._learn_from_sample(solution) or self._learn_links(solution):
                 return False
-        stack = looked_closer(self._stack(solution), self._judge)
+        stack = looked_closer(self._stack(solution), self._judge, is_whole=True)
         read = [m for name, m in stack.items() if m is not self.members[solution[name]]]
         learned = [self._learn(self._choice(solution[m.name]), m, solution) for m in read]
         if any(learned) or self._learn_links(solution):
@@ -110,6 +87,14 @@ class Examiner:
 
     def _stack(self, solution: Solution) -> Stack:
         return {n: self.members[c] for n, c in sorted(solution.items()) if c in self.members}
+
+    def _learn_from_sample(self, solution: Solution) -> bool:
+        """Reads the rest of a sampled framework as soon as what is known so far calls for that."""
+        stack = self._stack(solution)
+        if not self._judge.sample_doubt(stack, is_whole=False):
+            return False
+        member = read_through(stack[torch.NAME], self._judge)
+        return self._learn(self._choice(solution[torch.NAME]), member, solution)
 
     def _learn_links(self, solution: Solution) -> bool:
         """A preference does not move two packages that the old lock holds as they are."""
@@ -169,7 +154,7 @@ class Examiner:
         return 1 if name in self._requested or self._knowledge.is_special(name) else 2
 
     def _member(self, choice: Choice) -> Member:
-        candidate, file, asked = choice.candidate, choice.file, self._graph.asked
+        candidate, file = choice.candidate, choice.file
         name, requires = candidate.name, tuple(self._graph.environment.applying(choice.requires))
 
         def member(evidence: Evidence) -> Member:
@@ -185,23 +170,19 @@ class Examiner:
                 lines=choice.requires,
             )
 
-        def is_unfit(scan: Scanned) -> bool:
-            return bool(self._rejection(candidate, self._judge.judged(member(scan))))
-
-        def release() -> list[File]:
-            return candidate.page.files(candidate.release) if candidate.release else []
-
         if choice.source is not None:
             source = choice.source
             unbuilt = member(self._reader.source(name, lambda: source))
             # A build's judgement comes from its plan, which waits for the framework's release.
             return unbuilt if choice.recipe else self._judge.judged(unbuilt)
         assert file is not None
-        stop = functools.partial(self._judge.device.rejects_early, name)
-        shortcut = Shortcut(
-            is_unfit, None if asked.accepts(Code.NO_KERNEL_IMAGE, name) else stop, release
-        )
-        return self._judge.judged(member(self._reader.wheel(file, requires, shortcut)))
+        evidence = self._reader.wheel(file, requires)
+        if evidence is NOT_SCANNED and candidate.release:
+            # The same release for another Python may reject a wheel, and never accepts one.
+            other = self._reader.for_other_python(file, candidate.page.files(candidate.release))
+            if other and self._rejection(candidate, stand_in := self._judge.judged(member(other))):
+                return stand_in
+        return self._judge.judged(member(evidence))
 
     def _learn(self, choice: Choice, member: Member, solution: Solution) -> bool:
         candidate = choice.candidate
@@ -224,7 +205,7 @@ class Examiner:
             self._graph.relaxed.add(rejection.preference.key)
         # A framework's scan stops early, so its size is not what it costs.
         size = 0 if self._knowledge.traits(name).framework else file.size or 0
-        self._budget.spend(rejection, file.url, size)
+        self._budget.reject(rejection, file.url, size)
 
     def _rejection(self, candidate: Candidate, member: Member) -> Rejection | None:
         standing = (

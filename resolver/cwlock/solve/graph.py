@@ -11,6 +11,7 @@ from cwlock.compat.model import Bound, Member, Unread
 from cwlock.findings import Remedy
 from cwlock.knowledge.rules import Rule
 from cwlock.solve.asked import Asked
+from cwlock.solve.budget import Budget
 from cwlock.solve.candidates import Candidate, CandidateLists
 from cwlock.solve.causes import HYPOTHETICAL, NO_FILE, Need, Preference, Rejection
 from cwlock.solve.learning import first_index
@@ -19,7 +20,8 @@ from cwlock.solve.search import Edge
 from cwlock.solve.selection import Choice, Selector
 from cwlock.target.markers import Environment, normalise
 
-_LOOK_AHEAD = 8
+_PASSED_OVER = 3
+_LOOK_AHEAD = 16
 
 
 class Graph:
@@ -37,7 +39,9 @@ class Graph:
         asked: Asked,
         environment: Environment,
         judge: Judge,
+        budget: Budget,
     ) -> None:
+        self.budget = budget
         self.candidates = candidates
         self.selector = selector
         self.asked = asked
@@ -52,6 +56,7 @@ class Graph:
         self._ties: dict[Candidate, list[Edge]] = {}
         self._apart: dict[str, list[str]] = defaultdict(list)
         self._edges: dict[tuple[Candidate, str], list[Edge]] = {}
+        self._fetched: dict[str, set[Candidate]] = {}
         self._visits: Counter[str] = Counter()
 
     def roots(self) -> list[Edge]:
@@ -92,7 +97,9 @@ class Graph:
                 return rejection
         if candidate.build and self._wheel_serves(candidate):
             return Rejection(candidate, HYPOTHETICAL, "its wheel serves")
-        self._look_ahead(candidate)
+        if not self.selector.has_seen(candidate):
+            self.budget.open(str(candidate))
+            self._look_ahead(candidate)
         return self.selector.select(candidate)
 
     # What scans add
@@ -163,15 +170,18 @@ class Graph:
         )
 
     def _look_ahead(self, candidate: Candidate) -> None:
-        """A search that has passed over two releases is likely to pass over more."""
-        if not self._prefetcher.is_active or self.selector.has_seen(candidate):
+        """A search that has passed over some releases is likely to pass over as many again."""
+        name = candidate.name
+        self._visits[name] += 1
+        if self._visits[name] < _PASSED_OVER or not self._prefetcher.is_active:
             return
-        self._visits[candidate.name] += 1
-        if self._visits[candidate.name] % (_LOOK_AHEAD // 2) == 3:
-            candidates = self.candidates[candidate.name]
-            start = candidates.index(candidate)
-            for coming in candidates[start : start + _LOOK_AHEAD]:
-                file = None if coming.variant else self.selector.file_or_none(coming)
+        start = self.candidates.place(candidate)
+        end = start + min(2 * self._visits[name], _LOOK_AHEAD)
+        fetched = self._fetched.setdefault(name, set())
+        for coming in self.candidates[name][start:end]:
+            if coming not in fetched and not coming.variant:
+                fetched.add(coming)
+                file = self.selector.file_or_none(coming)
                 if file and file.is_wheel:
                     self._prefetcher.metadata(file)
 

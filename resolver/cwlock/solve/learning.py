@@ -4,9 +4,7 @@ import heapq
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from cwlock.solve.search import ABSENT, Domains, Edge, GaveUp, Graph, Impossible
-
-MAX_CONFLICTS = 100_000
+from cwlock.solve.search import ABSENT, Domains, Edge, Graph, Impossible, Work
 
 
 class _Clause:
@@ -49,7 +47,8 @@ def first_index(domain: int) -> int:
 class Search:
     """One run of the default solver."""
 
-    def __init__(self, graph: Graph, order: Sequence[str], prefer: Domains) -> None:
+    def __init__(self, graph: Graph, order: Sequence[str], prefer: Domains, work: Work) -> None:
+        self._work = work
         self._graph = graph
         self._prefer = prefer
         self._preferences = 0
@@ -65,7 +64,6 @@ class Search:
         self._rank = {node: (1, number) for number, node in enumerate(order)}
         self._waiting: list[tuple[tuple[int, int], str]] = []
         self._demoted: set[tuple[str, str]] = set()
-        self._conflicts = 0
 
     def run(self, roots: Iterable[Edge]) -> dict[str, int]:
         for edge in roots:
@@ -122,6 +120,7 @@ class Search:
         index = self._chosen[base] if extra else first_index(self._domain[node])
         terms = {base: 2 << index, node: 2 if extra else 2 << index}
         edges = self._graph.edges(base, index, extra[:-1])
+        self._work.spend(1 + len(edges))
         # One failing edge is enough to pass a candidate over, so the others are not even added.
         failing = next((edge for edge in edges if self._fails(edge, base, index)), None)
         if failing:
@@ -235,15 +234,25 @@ class Search:
                 continue
             node = changed.pop()
             clauses, self._watching[node] = self._watching[node], []
+            self._work.spend(len(clauses))
             for number, watched in enumerate(clauses):
                 if not self._apply(watched, changed.append):
                     self._watching[node] += clauses[number:]
                     conflict = watched
                     break
-                if self._domain[node] & watched.terms[node]:
-                    self._watching[node].append(watched)
-                else:
-                    self._levels[-1].resting.append((node, watched))
+                self._put_back(node, watched)
+
+    def _put_back(self, node: str, clause: _Clause) -> None:
+        """One that cannot fire rests until the step that ruled it out is undone.
+
+        Or else a walk back through many releases would look at each earlier one's at every step.
+        """
+        for other, mask in clause.terms.items():
+            if not self._domain[other] & mask:
+                level = self._steps[self._satisfier(other, ~mask)].level
+                self._levels[level].resting.append((node, clause))
+                return
+        self._watching[node].append(clause)
 
     def _apply(self, clause: _Clause, on_change: Callable[[str], None]) -> bool:
         """False when the clause is violated."""
@@ -275,11 +284,9 @@ class Search:
 
     def _learn(self, conflict: _Clause) -> _Clause:
         """Trace a conflict to the choice behind it, and go back to before that choice."""
-        self._conflicts += 1
-        if self._conflicts > MAX_CONFLICTS:
-            raise GaveUp(f"the search met more than {MAX_CONFLICTS:,} conflicts")
         clause = conflict
         while clause.terms:
+            self._work.spend(4 * len(clause.terms))
             *earlier, last = sorted(self._satisfier(*term) for term in clause.terms.items())
             step = self._steps[last]
             level = self._steps[earlier[-1]].level if earlier else 0

@@ -10,8 +10,9 @@ from cwlock.errors import InputError
 from cwlock.index.registry import LockedIndexes, Registry
 from cwlock.lock.model import Lock
 from cwlock.solve.asked import Asked
+from cwlock.solve.budget import Budget
 from cwlock.solve.candidates import CandidateLists
-from cwlock.solve.examiner import Examiner, ScanBudget
+from cwlock.solve.examiner import Examiner
 from cwlock.solve.graph import Graph
 from cwlock.solve.misgivings import reconsider
 from cwlock.solve.prefetch import Prefetcher
@@ -50,7 +51,7 @@ class Resolver:
 
     window: AgeWindow
 
-    def __init__(self, request: Request, target: Target, budget: ScanBudget | None = None) -> None:
+    def __init__(self, request: Request, target: Target, budget: Budget | None = None) -> None:
         self.request = request
         self.target = target
         chosen = request.inputs.options.solver or request.client.environ.get("CWLOCK_SOLVER")
@@ -73,8 +74,10 @@ class Resolver:
         self.candidates = candidates = CandidateLists(self.registry, asked, judge)
         self._prefetcher = Prefetcher(self.registry, reader.files, asked, judge, environment)
         selector = Selector(candidates, reader, asked, judge, environment)
-        self.graph = Graph(candidates, selector, self._prefetcher, asked, environment, judge)
-        self.examiner = Examiner(self.graph, reader, budget or ScanBudget())
+        self.graph = Graph(
+            candidates, selector, self._prefetcher, asked, environment, judge, budget or Budget()
+        )
+        self.examiner = Examiner(self.graph, reader)
 
     def sketch(self) -> Solution:
         """The best that the evidence so far allows. Raises Impossible or GaveUp."""

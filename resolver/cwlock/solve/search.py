@@ -12,6 +12,10 @@ ABSENT = 1
 # The module of each, the default first.
 SOLVERS = {"learning": "learning", "resolvelib": "backtracking"}
 
+# docs/benchmarks.md has what these cost, and what real projects need.
+MAX_STEPS = 6_000_000
+FREE_STEPS = 100_000
+
 Domains = Sequence[tuple[str, int]]
 
 
@@ -51,12 +55,31 @@ class GaveUp(Exception):
     """The search was cut short. A solution may still exist."""
 
 
+class Work:
+    """Steps of reasoning. A search that has used up its own draws on a pool that it shares."""
+
+    def __init__(self) -> None:
+        self._pool = MAX_STEPS
+        self._own = 0
+
+    def begin(self) -> None:
+        self._own = FREE_STEPS
+
+    def spend(self, steps: int) -> None:
+        self._own -= steps
+        if self._own < 0:
+            self._pool, self._own = self._pool + self._own, 0
+            if self._pool < 0:
+                raise GaveUp(f"it took more than {MAX_STEPS:,} steps")
+
+
 def solve(
     graph: Graph,
     roots: Iterable[Edge],
     order: Sequence[str] = (),
     prefer: Domains = (),
     solver: str = "learning",
+    work: Work | None = None,
 ) -> dict[str, int]:
     """The index of the chosen candidate of every node that is needed.
 
@@ -64,4 +87,6 @@ def solve(
     `order` get their best candidates, and then the rest as they are met.
     """
     module = importlib.import_module(f"cwlock.solve.{SOLVERS[solver]}")
-    return dict(module.Search(graph, order, prefer).run(roots))
+    work = work or Work()
+    work.begin()
+    return dict(module.Search(graph, order, prefer, work).run(roots))

@@ -8,9 +8,9 @@ from packaging.version import Version
 from cwlock.compat import torch
 from cwlock.findings import Code, Finding, UpgradeDriver, fails
 from cwlock.index.definitions import PYPI
+from cwlock.solve.budget import Budget
 from cwlock.solve.causes import Need, Rejection
 from cwlock.solve.dead_end import NARROW, dead_end
-from cwlock.solve.examiner import ScanBudget
 from cwlock.solve.outcome import Outcome, conclude
 from cwlock.solve.request import Request
 from cwlock.solve.resolver import Resolver
@@ -28,11 +28,13 @@ class Job(NamedTuple):
     """A request, for whichever of the targets that `spec` allows serves it best.
 
     With `may_raise_driver`, nobody has said anything that tells which driver the machine has.
+    One with a `budget` is a courtesy, and its dead end is not explained.
     """
 
     request: Request
     spec: TargetSpec
     may_raise_driver: bool = False
+    budget: Budget | None = None
 
 
 class Solved(NamedTuple):
@@ -79,7 +81,7 @@ def best_flavour(job: Job) -> Solved | Outcome:
 
 
 def _resolvers(job: Job) -> list[Resolver]:
-    budget = ScanBudget()
+    budget = job.budget or Budget()
     resolvers = [
         Resolver(job.request, target._replace(device=device), budget)
         for target in job.spec.targets(job.request.knowledge.hardware)
@@ -136,6 +138,8 @@ def _best_of(job: Job, resolvers: list[Resolver]) -> Solved | Outcome:
         return best[1]
     if rescued := job.may_raise_driver and _rescued(failures):
         return rescued
+    if job.budget:
+        return Outcome(resolvers[0].target, [], ())
     hopeful = [resolver for _, resolver in hopes]
     resolvers = [resolver for resolver in resolvers if resolver in failures]
     resolver = max(resolvers, key=lambda resolver: _weight(resolver, failures[resolver], hopeful))

@@ -41,7 +41,8 @@ class AgeWindow:
 
     def search(self, limits: Mapping[str, int], prefer: Domains = ()) -> Solution:
         bounds = [Edge(name, mask, Limit(name, mask)) for name, mask in limits.items()]
-        chosen = solve(self._graph, self._roots + bounds, self._order, prefer, self._solver)
+        roots, work = self._roots + bounds, self._graph.budget.work
+        chosen = solve(self._graph, roots, self._order, prefer, self._solver, work)
         return {name: self._graph.candidates[name][index] for name, index in chosen.items()}
 
     def best(self, pins: Domains, upgrade: Sequence[str]) -> Solution:

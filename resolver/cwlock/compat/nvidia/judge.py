@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
-from cwlock.binary.facts import Facts, Library
+from cwlock.binary.facts import Facts
 from cwlock.compat import torch
 from cwlock.compat.model import (
     Build,
@@ -51,9 +51,6 @@ class NvidiaJudge:
             return 4
         is_other = labels.labelled_release(version) not in (None, self._flavour)
         return 2 * beside_pypi + is_other
-
-    def rejects_early(self, name: str, library: Library) -> bool:
-        return kernels.condemns(library, self._knowledge.traits(name), self._device)
 
     # One package
 
@@ -265,6 +262,11 @@ class NvidiaJudge:
 
     def worth_reading(self, stack: Stack) -> set[str]:
         return reading.worth_reading(Supply(stack, self._host, self._device, self._knowledge))
+
+    def sample_doubt(self, stack: Stack, is_whole: bool) -> str:
+        return reading.sample_doubt(
+            Supply(stack, self._host, self._device, self._knowledge), is_whole
+        )
 
     def compiler_findings(self, rule: Rule, member: Member, stack: Stack) -> Iterator[Finding]:
         if member.judgement.verdict != "missing":

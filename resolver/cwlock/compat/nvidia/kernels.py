@@ -8,6 +8,8 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from cwlock.binary.facts import Facts, Group, Image, Library
+from cwlock.binary.signatures import in_text
+from cwlock.compat import torch
 from cwlock.compat.nvidia import loading
 from cwlock.dotted import Dotted, cuda_in
 from cwlock.findings import Code, Finding, UpgradeDriver, Verdict
@@ -17,19 +19,6 @@ from cwlock.knowledge.versions import within
 from cwlock.target import gpus
 from cwlock.target.gpus import Gpu
 from cwlock.target.model import Nvidia
-
-
-def condemns(library: Library, traits: Traits, device: Nvidia) -> bool:
-    """Whether the first groups of a rule's core library already miss a GPU."""
-    if not (traits.core and traits.core.fullmatch(library.name)):
-        return False
-    wide = [group for group in library.groups if _span(group) > 1]
-    images = {image for group in wide for image in group.images}
-    # Whether a Tegra loads desktop code depends on the toolkit, which is not known yet.
-    return _containers(wide) >= 16 and any(
-        not (gpu.shares_from or any(loading.loads(i, gpu, None, device.hardware) for i in images))
-        for gpu in device.gpus
-    )
 
 
 def other_build(gpu: Gpu) -> str:
@@ -51,10 +40,6 @@ def reach(images: Sequence[Image], sm: int) -> str:
 
 def _containers(groups: list[Group]) -> int:
     return sum(group.containers for group in groups)
-
-
-def _span(group: Group) -> int:
-    return len({image.sm // 10 for image in group.images if not image.is_ptx})
 
 
 def loaded_libraries(
@@ -88,8 +73,8 @@ def core_groups(libraries: tuple[Library, ...], traits: Traits) -> list[Group]:
     named = [library for library in holders if traits.core and traits.core.fullmatch(library.name)]
     own = named or [library for library in holders if not library.is_vendored] or holders
     groups = [group for library in own for group in library.groups]
-    widest = max(map(_span, groups), default=0)
-    return groups if widest <= 1 else [group for group in groups if _span(group) == widest]
+    widest = max((group.span for group in groups), default=0)
+    return groups if widest <= 1 else [group for group in groups if group.span == widest]
 
 
 class Kernels(NamedTuple):
@@ -107,7 +92,7 @@ class Kernels(NamedTuple):
         counts: Counter[Image] = Counter()
         for group in self.core:
             counts.update(dict.fromkeys(group.images, group.containers))
-        half = _containers(self.core) / 2 if _span(self.core[0]) > 1 else 0
+        half = _containers(self.core) / 2 if self.core[0].span > 1 else 0
         return tuple(sorted([image for image in counts if counts[image] > half] or counts))
 
     @property
@@ -144,12 +129,16 @@ class Kernels(NamedTuple):
         counts: Counter[loading.Outcome] = Counter()
         for group in self.core:
             counts[self._outcome(group, gpu)] += group.containers
-        half = _containers(self.core) / 2 if _span(self.core[0]) > 1 else 0
+        half = _containers(self.core) / 2 if self.core[0].span > 1 else 0
         reached = itertools.accumulate(counts[outcome] for outcome in loading.BEST_FIRST)
         return next(o for o, n in zip(loading.BEST_FIRST, reached, strict=True) if n > half)
 
+    def _is_copy(self, library: Library) -> bool:
+        is_nvidias = self.name == torch.NAME and in_text("nvidias-files").fullmatch(library.name)
+        return bool(library.is_vendored or is_nvidias)
+
     def _groups(self, gpu: Gpu, outcome: loading.Outcome) -> list[Group]:
-        own = [library for library in self.libraries if not library.is_vendored]
+        own = [library for library in self.libraries if not self._is_copy(library)]
         groups = [group for library in own for group in library.groups] or self.core
         return [group for group in groups if self._outcome(group, gpu) == outcome]
 
@@ -183,7 +172,7 @@ class Kernels(NamedTuple):
             text = f"{{its}} {' and '.join(images)} kernels ({groups}) do not load on sm_{gpu.sm}"
             hint = "features that use them will fail; a CUDA 13 build may cover this GPU"
             yield Finding.about(self.name, Code.PARTIAL_KERNELS, "warning", text, hint)
-        wide = self.core if _span(self.core[0]) > 1 else []
+        wide = self.core if self.core[0].span > 1 else []
         if rest := [g for g in wide if self._outcome(g, gpu) == "missing" and g not in lost]:
             share = f"{_containers(rest)} of {{its}} {_containers(wide)} core groups"
             text = f"there is no code for sm_{gpu.sm} in {share}"

@@ -33,12 +33,21 @@ def _lacking(supply: Supply, member: Member, wanted: list[Part]) -> Iterator[Par
             yield max(lacking, key=lambda p: (p.number == supply.device.flavour.major, p.number))
 
 
+def _declared_wheels(supply: Supply, member: Member) -> set[str]:
+    return set(map(without_cuda, supply.declared(member)))
+
+
 def _is_frameworks(supply: Supply, member: Member, part: Part) -> bool:
     """Whether the framework loads it first, or may do so for all that is known."""
     framework = supply.stack.get(torch.NAME)
     if not framework:
         return torch.NAME in member.needs or torch.is_extension(member)
     loaded = supply.parts(name for library in framework.judgement.loaded for name in library.needs)
+    if framework.facts and framework.facts.sampled:
+        row, major = supply.rows[part.wheel], min(framework.judgement.majors, default=None)
+        is_its_major = row.cuda.get(part.number, major) == major
+        if is_its_major and not row.apart and part.wheel in _declared_wheels(supply, framework):
+            return True
     # A CPU build is a finding already.
     return part in loaded or framework.judgement.verdict in ("unknown", "none")
 
@@ -78,7 +87,7 @@ def _missing(
 
 def _out_of_sight(supply: Supply, member: Member, opened: dict[Part, str]) -> Fault | None:
     """A package finds the wheels that it declares, and those that the framework has loaded."""
-    declared = set(map(without_cuda, supply.declared(member)))
+    declared = _declared_wheels(supply, member)
     parts = [part for part in opened if part.wheel not in declared and supply.named(part.wheel)]
     if not parts or torch.NAME in supply.stack:
         return None

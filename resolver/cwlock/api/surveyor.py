@@ -1,0 +1,125 @@
+"""Scanning releases, and what stacks resolve to, into a catalogue."""
+
+import contextlib
+import functools
+import itertools
+import threading
+from collections.abc import Callable, Iterable, Iterator
+
+from packaging.requirements import Requirement
+
+from cwlock.binary.facts import Facts
+from cwlock.compat.model import Member, Scanned, Unread
+from cwlock.evidence.catalogue import Catalogue, project_of
+from cwlock.evidence.reader import Reader
+from cwlock.index.definitions import PYPI
+from cwlock.index.lookup import last_patches
+from cwlock.index.page import File
+from cwlock.index.workers import Workers
+from cwlock.inputs.model import Inputs
+from cwlock.solve.request import Request
+from cwlock.solve.targets import Job, Solved, best_flavour
+from cwlock.target.host import LINUX_X86, Host
+from cwlock.target.markers import Environment, normalise
+from cwlock.target.spec import TargetSpec
+
+
+def _is_notable(facts: Facts | None) -> bool:
+    """Marks do not count: a plain project is read when its marks matter."""
+    return facts is None or facts._replace(marks=(), sizes=()) != Facts()
+
+
+class Survey:
+    """Adds to a catalogue. It saves after each wheel, so an interruption loses one scan at most."""
+
+    def __init__(
+        self, request: Request, catalogue: Catalogue, path: str, say: Callable[[str], None]
+    ) -> None:
+        self.catalogue = catalogue
+        self._path = path
+        self._say = say
+        self._lock = threading.Lock()
+        reader = Reader(
+            request.client, catalogue, request.knowledge, request.plan.pypi, on_scan=self._keep
+        )
+        self._request = request._replace(reader=reader)
+        self._lookup = request.lookup()
+
+    def _keep(self, file: File, scan: Scanned, *, even_empty: bool = False) -> None:
+        with self._lock:
+            before = self.catalogue.find(file.filename, scan.sha256)
+            if (not before or before.unlinked) and (even_empty or _is_notable(scan.facts)):
+                self.catalogue.add(file.filename, scan.sha256, scan.facts)
+                if _is_notable(scan.facts):
+                    self.catalogue.plain.discard(project_of(file.filename))
+                self.catalogue.save(self._path)
+                self._say(f"added {file.filename}")
+
+    def files(
+        self,
+        requirements: list[Requirement],
+        hosts: list[Host],
+        flavours: list[str],
+        *,
+        every_patch: bool = False,
+    ) -> Iterator[File]:
+        """One wheel of each release, for the host's Python if there is one."""
+        for host, flavour in itertools.product(hosts, flavours):
+            for requirement in Environment(host).applying(tuple(map(str, requirements))):
+                name = normalise(requirement.name)
+                matching = [
+                    listed
+                    for listed in self._lookup.releases(name, flavour, self._request.cutoff)
+                    if requirement.specifier.contains(listed.version, prereleases=False)
+                    and not listed.index.nightly
+                    and listed.wheel(host, any_python=True)
+                ]
+                for listed in matching if every_patch else last_patches(matching):
+                    builds = (listed, *self._lookup.variants(name, listed.version.public, flavour))
+                    yield from filter(None, (b.wheel(host, any_python=True) for b in builds))
+
+    def add_files(self, files: Iterable[File]) -> None:
+        jobs = {file: functools.partial(self._request.reader.scanned, file) for file in files}
+        with contextlib.closing(Workers(1)) as workers:
+            for file in reversed(jobs):
+                workers.start(file, jobs[file])
+            for file, job in jobs.items():
+                if isinstance(found := workers.result(file, job), Scanned):
+                    self._keep(file, found, even_empty=True)
+                elif not isinstance(found, Unread):
+                    self._keep(file, Scanned(Facts(), file.sha256), even_empty=True)
+
+    def add_stack(self, inputs: Inputs, spec: TargetSpec) -> None:
+        """Every wheel with something in it that is read on the way, and the plain projects."""
+        job = Job(self._request._replace(inputs=inputs), spec, not (spec.cuda or spec.driver))
+        if not isinstance(solved := best_flavour(job), Solved):
+            self._say(f"{inputs.described} has no solution for {spec.targets()[0]}")
+            return
+        resolver = solved.resolver
+        for name, candidate in solved.solution.items():
+            member = resolver.examiner.members[candidate]
+            file = resolver.graph.selector.file_or_none(candidate)
+            if _is_notable(member.facts) or not (file and file.is_wheel):
+                continue
+            if candidate.source == PYPI and self._is_plain(member):
+                self.catalogue.plain.add(name)
+            elif isinstance(member.evidence, Scanned):
+                self._keep(file, member.evidence, even_empty=True)
+        self.catalogue.save(self._path)
+        self._say(f"resolved {inputs.described} for {resolver.target}")
+
+    def _is_plain(self, member: Member) -> bool:
+        """GPU code comes first to the newest wheel for Linux x86_64, so that is read too."""
+        name, knowledge, reader = member.name, self._request.knowledge, self._request.reader
+        names = (name, *(requirement.name.lower() for requirement in member.requires))
+        is_near = any(map(knowledge.toolkit.near_gpus.fullmatch, names))
+        if is_near or knowledge.is_special(name) or not self._request.plan.pypi:
+            return False
+        if name in self.catalogue.plain:
+            return True
+        linux = TargetSpec.parse({"platform": LINUX_X86.name, "glibc": "2.39"}).host()
+        releases = (r for r in self._lookup.releases(name, "") if not r.version.is_prerelease)
+        if newest := next(filter(None, (r.wheel(linux, any_python=True) for r in releases)), None):
+            reader.scanned(newest)
+        rows = self.catalogue.of_project(name).values()
+        return not any(_is_notable(self.catalogue.facts(row)) for row in rows)

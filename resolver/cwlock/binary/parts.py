@@ -1,0 +1,79 @@
+"""Scanning chosen members of a wheel by Range, and fetching nothing of the others."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Generator, Iterable
+from zipfile import ZipInfo
+
+from cwlock.binary.archive import Archive
+from cwlock.binary.cursor import Cursor, read_ahead
+from cwlock.binary.library import FactsBuilder, is_build_record
+from cwlock.binary.signatures import in_text
+from cwlock.binary.wheel import may_be_native
+
+# Fewer bytes than this cost less than a request for what follows them.
+GAP = 256 << 10
+# Enough to inflate the head of a file, which tells whether it is native.
+_PROBE = 32 << 10
+# A sample is fetched in steps, since a reply that is dropped still fills the network's buffers.
+_STEP = 2 << 20
+
+
+def is_probed(member: ZipInfo) -> bool:
+    """Whether its head is fetched first, and its rest only if that is native."""
+    return member.compress_size > GAP and not in_text("surely-native").fullmatch(member.filename)
+
+
+class Parts:
+    """One wheel's scan, in instalments. `unread` are the members that may still tell something."""
+
+    def __init__(self, archive: Archive, progress: Callable[[int], None]) -> None:
+        self._archive = archive
+        self._progress = progress
+        self.builder = FactsBuilder()
+        self.unread = [
+            member
+            for member in archive.members
+            if may_be_native(member) or is_build_record(member.filename)
+        ]
+
+    def read(self, wanted: Callable[[ZipInfo], object]) -> None:
+        for run in self._runs(self._taken(wanted)):
+            start, end = run[0].header_offset, self._archive.end_of(run[-1])
+            doubt = run[-1].header_offset + _PROBE if is_probed(run[-1]) else end
+            self._add(run, self._fetched([start, min(doubt, end), end]))
+
+    def sample(self, wanted: Callable[[ZipInfo], object]) -> None:
+        """Reads each only until its kernel groups agree."""
+        for member in self._taken(wanted):
+            start, end = member.header_offset, self._archive.end_of(member)
+            self._add([member], self._fetched([*range(start, end, _STEP), end]), sample=True)
+
+    def _taken(self, wanted: Callable[[ZipInfo], object]) -> list[ZipInfo]:
+        taken = list(filter(wanted, self.unread))
+        self.unread = [member for member in self.unread if not wanted(member)]
+        return taken
+
+    def _runs(self, members: Iterable[ZipInfo]) -> list[list[ZipInfo]]:
+        """Neighbours share a request."""
+        runs: list[list[ZipInfo]] = []
+        reach = -1
+        for member in members:
+            if member.header_offset > reach:
+                runs.append([])
+            runs[-1].append(member)
+            reach = -1 if is_probed(member) else self._archive.end_of(member) + GAP
+        return runs
+
+    def _fetched(self, offsets: list[int]) -> Generator[bytes]:
+        """The span between two offsets is asked for only when the one before is used up."""
+        for start, end in itertools.pairwise(offsets):
+            with contextlib.closing(read_ahead(self._archive.blob.stream(start, end))) as chunks:
+                for chunk in chunks:
+                    self._progress(len(chunk))
+                    yield chunk
+
+    def _add(self, run: list[ZipInfo], chunks: Generator[bytes], *, sample: bool = False) -> None:
+        with contextlib.closing(chunks):
+            for member, content in self._archive.walk(Cursor(chunks, run[0].header_offset), run):
+                self.builder.add(member.filename, member.file_size, content, sample=sample)

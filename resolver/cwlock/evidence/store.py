@@ -1,0 +1,54 @@
+"""Scans in the cache."""
+
+from array import array
+from collections.abc import Iterator
+
+from cwlock.binary.facts import Facts
+from cwlock.binary.symbols import Exports
+from cwlock.compat.model import Scanned
+from cwlock.evidence.catalogue import project_of
+from cwlock.index.files import Files
+from cwlock.index.page import File
+
+_KEPT_OF_A_RELEASE = 16
+
+
+def release_of(filename: str) -> str:
+    """The same for the wheels of one release in every flavour, for one kind of processor."""
+    version = "".join(filename.split("-")[1:2]).partition("+")[0]
+    return f"{project_of(filename)} {version} {filename.rpartition('_')[2]}"
+
+
+def _by_place(file: File) -> str:
+    """A shortcut has not checked the hash, so it speaks only for the place that it read from."""
+    return f"{file.sha256} {file.url.partition('?')[0]}"
+
+
+class Store:
+    """Keeps each scan under its file, and lists the full ones under their release."""
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+        self._cache = files.client.cache
+
+    def get(self, file: File) -> Scanned | None:
+        return self._at(self._files.key(file)) or self._at(_by_place(file))
+
+    def of_release(self, file: File) -> Iterator[Facts]:
+        scans = map(self._at, self._cache.get("facts", release_of(file.filename)) or ())
+        return (scan.facts for scan in scans if scan)
+
+    def put(self, file: File, scan: Scanned) -> None:
+        key, facts = _by_place(file) if scan.shortcut else self._files.key(file), scan.facts
+        row = (facts.to_json(), scan.sha256, scan.shortcut, bytes(facts.exports or b""))
+        self._cache.put("facts", key, row)
+        if facts.sizes and not facts.sampled:
+            others = self._cache.get("facts", release := release_of(file.filename)) or []
+            self._cache.put("facts", release, [*others, key][-_KEPT_OF_A_RELEASE:])
+
+    def _at(self, key: str) -> Scanned | None:
+        if not (row := self._cache.get("facts", key)):
+            return None
+        facts, sha256, shortcut, table = row
+        exports = Exports(array("Q", table)) if table else None
+        return Scanned(Facts.from_json(facts, exports), sha256, shortcut)

@@ -1,0 +1,84 @@
+"""The catalogues that a run uses: the shipped one, and the files and URLs that the user names."""
+
+import functools
+import io
+import os
+import re
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+
+from cwlock import data
+from cwlock.errors import FetchError, InputError
+from cwlock.evidence.catalogue import Volume
+from cwlock.evidence.rows import REMAKE, Rows
+from cwlock.evidence.symbol_table import SUFFIX, SymbolTable
+from cwlock.index.client import Client
+
+_URL = re.compile(r"https?://", re.IGNORECASE)
+# The colons of a URL's scheme, login and port do not end it.
+_LISTED = re.compile(rf"(?i:https?://[^/\s]*)?[^{os.pathsep}]*")
+
+Notice = Callable[[str, str], None]
+
+
+def shipped() -> Volume:
+    path = data.path("catalogue.txt")
+    return Volume(Rows.as_written(path), functools.partial(SymbolTable, path + SUFFIX))
+
+
+def on_disk(path: str) -> Volume:
+    try:
+        with open(path, "rb") as file:
+            rows = Rows.checked(file.read(), path)
+    except OSError as error:
+        raise InputError(f"cannot read the catalogue {path}: {error.strerror}", REMAKE) from error
+    return Volume(rows, functools.partial(SymbolTable, path + SUFFIX))
+
+
+def in_use(
+    configured: Iterable[str], root: str, folder: str, client: Client, notice: Notice
+) -> Iterator[Volume]:
+    """CWLOCK_CATALOGUE adds to the settings; `none` in it leaves the shipped one out.
+
+    Paths in the settings start from `root`, and the others from `folder`.
+    """
+    listed = list(filter(None, _LISTED.findall(client.environ.get("CWLOCK_CATALOGUE", ""))))
+    if "none" not in listed:
+        yield shipped()
+    places = [(root, name) for name in configured] + [(folder, n) for n in listed if n != "none"]
+    for base, name in places:
+        yield from named(name, base, client, notice)
+
+
+def named(name: str, base: str, client: Client, notice: Notice) -> Iterator[Volume]:
+    """Nothing for a URL that cannot be fetched, and never was."""
+    if not _URL.match(name):
+        yield on_disk(os.path.normpath(os.path.join(base, name)))
+        return
+    url = client.http.adopt(name)
+    address, mark, query = url.partition("?")
+
+    def symbols() -> SymbolTable:
+        found = _fetched(f"{address}{SUFFIX}{mark}{query}", _is_zip, client, notice)
+        return SymbolTable(io.BytesIO(found))
+
+    rows = functools.cache(functools.partial(Rows.checked, origin="it"))
+    if content := _fetched(url, rows, client, notice):
+        yield Volume(rows(content), symbols)
+
+
+def _is_zip(content: bytes) -> None:
+    if not zipfile.is_zipfile(io.BytesIO(content)):
+        raise InputError("it is not a table of symbols")
+
+
+def _fetched(url: str, check: Callable[[bytes], object], client: Client, notice: Notice) -> bytes:
+    """A catalogue only saves time, so no failure to fetch one ends the run."""
+    try:
+        return client.document(url, check)
+    except (FetchError, InputError) as error:
+        kept, address = client.kept(url), url.partition("?")[0]
+        cost = "the copy from an earlier run is used" if kept else "its wheels are scanned instead"
+        cause = error.message.replace(url, "it")
+        notice(f"the catalogue at {address} could not be fetched: {cause}", cost)
+        return kept

@@ -1,0 +1,101 @@
+"""Catalogues that a setting names by URL, and catalogue files as people keep them."""
+
+import pytest
+
+from support.answers import publish, resolve
+from support.native import library
+from support.server import closed_port
+from support.wheels import extension, wheel
+
+NEW = "sm_80 sm_90 sm_120"
+
+
+def share(cwlock, server, host):
+    """Builds a catalogue of all that `server` has, and puts it on `host`."""
+    assert cwlock("index", "build", "ext", "-o", "team.txt").status == 0
+    for name in ("team.txt.symbols", "team.txt"):
+        url = host.put(f"/c/{name}", (cwlock.folder / name).read_bytes())
+    server.log.clear()
+    return url
+
+
+@pytest.fixture
+def url(cwlock, server, other_server):
+    server.add(extension("ext", "1", NEW, requires=()))
+    return share(cwlock, server, other_server)
+
+
+def locked(cwlock, server, *args, cache="fresh", **env):
+    """The answer, and whether a wheel was read for it."""
+    server.log.clear()
+    answer = resolve(
+        cwlock, "ext", "-U", *args, env={"CWLOCK_CACHE_DIR": cwlock.cache / cache, **env}
+    )
+    assert answer.status == 0, answer
+    return answer, bool(server.requests(r"\.whl$"))
+
+
+def test_it_is_cached_revalidated_and_used_offline(cwlock, server, other_server, url):
+    cwlock.write("cwlock.toml", f'catalogues = ["{url}"]')
+    other_server.etag = True
+    assert [locked(cwlock, server)[1] for _ in range(2)] == [False, False]
+    assert [request.status for request in other_server.log] == [200, 200, 304, 304]
+    assert "catalogue" not in locked(cwlock, server, "--offline")[0].result.err
+
+    server.add(extension("ext", "2", NEW, requires=()))
+    share(cwlock, server, other_server)
+    answer, is_read = locked(cwlock, server)
+    assert (answer.versions, is_read) == ({"ext": "2"}, False)
+    assert len(cwlock("index", "query", "ext", "--json").json["wheels"]) == 2
+
+
+def test_it_is_not_asked_for_again_within_its_age(cwlock, server, other_server, url):
+    content = (cwlock.folder / "team.txt").read_bytes()
+    other_server.put("/c/team.txt", content, headers={"Cache-Control": "max-age=600"})
+    for sm in ("90", "120"):
+        assert (
+            resolve(cwlock, "ext", sm=sm, env={"CWLOCK_CATALOGUE": f"none:{url}:team.txt"}).status
+            == 0
+        )
+    assert len(other_server.requests(r"\.txt$")) == 1
+
+
+@pytest.mark.parametrize("fault", [404, 401, 503, "login", "cut", "drop", "redirect"])
+def test_one_that_fails_costs_a_note_and_a_scan(cwlock, server, other_server, url, fault):
+    locked(cwlock, server, cache="kept", CWLOCK_CATALOGUE=url)
+    lock = (cwlock.folder / "pylock.toml").read_bytes()
+    other_server.fault("team", fault)
+    for cache, is_read in (("fresh", True), ("kept", False)):
+        answer, read = locked(cwlock, server, "--strict", cache=cache, CWLOCK_CATALOGUE=url)
+        assert f"note: the catalogue at {url} could not be fetched" in answer.result.text
+        assert (read, (cwlock.folder / "pylock.toml").read_bytes()) == (is_read, lock)
+
+
+def test_its_login_is_used_and_never_shown(cwlock, server, other_server, url):
+    other_server.auth = ("me", "hush")
+    secret = url.replace("://", "://me:hush@")
+    assert not locked(cwlock, server, CWLOCK_CATALOGUE=secret)[1]
+    with closed_port() as closed:
+        gone = closed.replace("://", "://me:hush@") + "/c.txt?token=hush"
+        answer, _ = locked(cwlock, server, CWLOCK_CATALOGUE=gone)
+    assert "could not be fetched" in answer.result.text and "hush" not in answer.result.text
+
+
+def test_one_that_is_no_longer_named_is_no_longer_trusted(cwlock, server, url):
+    assert not locked(cwlock, server, CWLOCK_CATALOGUE=url)[1]
+    assert locked(cwlock, server)[1]
+
+
+def test_without_its_symbols_the_wheels_that_link_are_scanned(cwlock, server, other_server, url):
+    other_server.fault("symbols", 404)
+    answer, is_read = locked(cwlock, server, CWLOCK_CATALOGUE=url)
+    assert is_read and "team.txt.symbols could not be fetched" in answer.result.text
+
+
+def test_a_file_out_of_order_and_saved_on_windows_gives_the_same(cwlock, server):
+    names = ["ext", "ext-a", "Ext.B", "ext2", "e"]
+    publish(server, *(wheel(n, "1", files={"x.so": library(NEW, abi="")}) for n in names))
+    assert cwlock("index", "build", *names, "-o", "team.txt").status == 0
+    header, *rows = (cwlock.folder / "team.txt").read_text().splitlines()
+    cwlock.write("team.txt", "\ufeff" + " \r\n".join([header, "", *reversed(rows)]))
+    assert not locked(cwlock, server, *names, CWLOCK_CATALOGUE="team.txt")[1]

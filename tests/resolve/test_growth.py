@@ -1,0 +1,60 @@
+"""Searches that are long, or hopeless."""
+
+from support import shapes
+from support.answers import ask, publish, resolve
+from support.wheels import library, wheel
+
+# The real limits take seconds to reach.
+LIMITED = """
+from cwlock.auditing import remedies
+from cwlock.cli import main
+from cwlock.solve import search
+search.MAX_STEPS, search.FREE_STEPS, remedies.MAX_RELEASES = 50_000, 1000, 10
+main.run()
+"""
+
+
+def test_a_long_walk_back_opens_each_release_once(cwlock, server):
+    wheels, asked = shapes.backtracking(150)
+    publish(server, *wheels)
+    assert resolve(cwlock, *asked).versions["boto"] == "1.0.0"
+    paths = [request.path for request in server.requests("metadata$")]
+    assert len(paths) == len(set(paths)) <= len(wheels)
+
+
+def test_a_hopeless_search_ends_at_the_limit_and_a_small_one_with_a_proof(cwlock, server):
+    for holes, solver, code in [
+        (3, "learning", "no-solution"),
+        (13, "learning", "search-limit"),
+        (13, "resolvelib", "search-limit"),
+    ]:
+        wheels, asked = shapes.pigeonholes(holes)
+        publish(server, *wheels)
+        answer = resolve(cwlock, *asked, "--solver", solver, cuda="", program=("-c", LIMITED))
+        assert (answer.status, [f["code"] for f in answer.findings]) == (1, [code])
+
+
+def unfit_releases(server):
+    for version, sms in enumerate(["sm_80 sm_90"] * 15 + ["sm_90 sm_120"], 1):
+        server.add(wheel("ext", str(version), files={"ext/_C.so": library(sms, needs=(), abi="")}))
+
+
+def test_an_audit_prints_its_findings_before_it_looks_for_a_remedy(cwlock, server):
+    unfit_releases(server)
+    cwlock.write("pins.txt", "ext==1")
+    server.fault("ext-16", "stall")
+    with cwlock.start("audit", "pins.txt", "--sm=120") as process:
+        assert server.stalled.wait(60)
+        process.kill()
+        assert b"error[no-kernel-image]" in process.stdout.read()
+    server.mend()
+    result = cwlock("audit", "pins.txt", "--sm=120")
+    assert result.out.count("error[no-kernel-image]") == 1
+    assert "remedy: change to ext==16\n" in result.out
+
+
+def test_the_search_for_a_remedy_is_bounded(cwlock, server):
+    unfit_releases(server)
+    answer = ask(cwlock, "audit", "-", "--sm=120", stdin="ext==1", program=("-c", LIMITED))
+    assert answer.codes() == {("no-kernel-image", "ext")}
+    assert answer.finding("search-limit")["severity"] == "note"
