@@ -2,7 +2,8 @@
 
 import functools
 import os
-import tomllib
+
+import tomli
 
 import cwlock_indexes
 from cwlock.table import Table
@@ -15,4 +16,4 @@ def path(name: str) -> str:
 @functools.cache
 def table(name: str) -> Table:
     with open(path(f"{name}.toml"), "rb") as file:
-        return Table(tomllib.load(file), f"{name}.toml")
+        return Table(tomli.load(file), f"{name}.toml")

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from cwlock.errors import FetchError
-from cwlock.index import page
+from cwlock.index import listing
 from cwlock.index.activity import Activity
 from cwlock.index.http import Http, _redirected
 from cwlock.index.remote import open_blob
@@ -80,7 +80,7 @@ def test_a_server_that_stops_honouring_range(http, server):
     ],
 )
 def test_a_page_may_list_nothing(text):
-    assert page.parse(URL, "text/html", text.encode()).files == []
+    assert listing.parse(URL, "text/html", text.encode()).links == []
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_a_page_may_list_nothing(text):
 )
 def test_any_other_page_is_a_failure(content_type, text):
     with pytest.raises(FetchError, match=URL):
-        page.parse(URL, content_type, text.encode())
+        listing.parse(URL, content_type, text.encode())
 
 
 LINKS = [
@@ -115,7 +115,8 @@ FORMS = {JSON_TYPE: as_json("a", LINKS), "text/html": as_html(Page("a", "simple"
 
 
 def test_json_and_html_say_the_same():
-    from_json, from_html = (page.parse(URL, *form).files for form in FORMS.items())
+    pages = (listing.digest("a", listing.parse(URL, *form)) for form in FORMS.items())
+    from_json, from_html = ([f for r in p.releases[::-1] for f in p.files(r)] for p in pages)
     assert [file._replace(size=None) for file in from_json] == from_html
     assert [(file.requires_python, file.yanked, file.uploaded) for file in from_html] == [
         (">=3.9", True, ""),
@@ -134,7 +135,7 @@ def test_only_fetch_error_escapes_from_a_mutated_page(content_type):
             at = rng.randrange(len(text))
             text = text[:at] + rng.choice(pieces) + text[at + rng.randrange(4) :]
         try:
-            digested = page.digest("a", page.parse(URL, content_type, text.encode()))
+            digested = listing.digest("a", listing.parse(URL, content_type, text.encode()))
             files = [digested.locate(f) for r in digested.releases for f in digested.files(r)]
         except FetchError:
             continue

@@ -12,7 +12,7 @@ from typing import Any
 from cwlock import atomic
 
 # Raise it when stored values change their shape, or can no longer be trusted.
-_LAYOUT = f"v5-{marshal.version}"
+_LAYOUT = f"v6-{marshal.version}"
 KINDS = {
     "pages": "index pages",
     "files": "metadata and hashes",

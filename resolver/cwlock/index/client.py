@@ -5,17 +5,20 @@ import os
 import re
 import time
 from collections.abc import Callable, Collection, Mapping
+from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from cwlock.errors import FetchError, InputError
-from cwlock.index import page as pages
 from cwlock.index.activity import Activity
 from cwlock.index.cache import Cache, default_folder
 from cwlock.index.http import CONNECTIONS, Http, TransientError, is_framed, read_body, refusal
-from cwlock.index.page import File, Listing, Page
+from cwlock.index.page import Page
 from cwlock.index.remote import local_path
 from cwlock.index.workers import Workers
 from cwlock.inputs.pin_model import file_url
+
+if TYPE_CHECKING:
+    from cwlock.index.listing import Listing
 
 MAX_PAGE = 128 << 20
 _ACCEPT = (
@@ -60,7 +63,7 @@ class Client:
     def flat_page(self, url: str, project: str) -> Page:
         """One project's part of a page or folder that mixes projects."""
         key = ("flat", url)
-        return pages.digest(project, self.workers.result(key, lambda: self._flat(url)))
+        return _digest(project, self.workers.result(key, lambda: self._flat(url)))
 
     def asset(self, url: str, project: str) -> Page:
         """A page that lists the one file at `url`, or nothing if there is none."""
@@ -74,8 +77,9 @@ class Client:
         exists = self.cache.get("pages", key := f"asset {url}")
         if exists is None or (self._refresh and not self.http.offline):
             self.cache.put("pages", key, exists := self.http.retrying(look))
-        files = [File(unquote(url.rpartition("/")[2]), url)] if exists else []
-        return pages.digest(project, Listing(url, files))
+        return _digest(
+            project, _of_files(url, {unquote(url.rpartition("/")[2]): url} if exists else {})
+        )
 
     def document(self, url: str, check: Callable[[bytes], object]) -> bytes:
         """A small file that the run can do without. It is kept only if `check` raises nothing."""
@@ -105,21 +109,23 @@ class Client:
     def _is_fresh(self, expires: float) -> bool:
         return self.http.offline or (time.time() < expires and not self._refresh)
 
-    def _flat(self, url: str) -> Listing:
+    def _flat(self, url: str) -> "Listing":
+        from cwlock.index.listing import Listing
+
         if path := local_path(url):
             if not os.path.exists(path):
                 raise InputError(f"{path} does not exist", "correct the --find-links setting")
             return _read_local(path)
         if self.http.offline and (row := self.cache.get("pages", f"flat {url}")):
-            return Listing(row[0], [File(*file) for file in row[1]])
+            return Listing.unpack(row)
         listing, _ = self.http.retrying(lambda: self._fetch(url, (), {}, False))
         assert listing is not None
-        self.cache.put("pages", f"flat {url}", (listing.url, [tuple(f) for f in listing.files]))
+        self.cache.put("pages", f"flat {url}", listing.pack())
         return listing
 
     def _page(self, url: str, project: str, absent: Collection[int], probe: bool) -> Page:
         if path := local_path(url):
-            return pages.digest(project, _read_local(path)) if os.path.isdir(path) else Page()
+            return _digest(project, _read_local(path)) if os.path.isdir(path) else Page()
         # A page of one project has its name in the address; any other is digested for each.
         key = url if url.endswith(f"/{project}/") else f"{url} {project}"
         expires, validators, packed = self.cache.get("pages", key) or (0, {}, ())
@@ -128,34 +134,45 @@ class Client:
         listing, headers = self.http.retrying(
             lambda: self._fetch(url, absent, validators, probe), probe=probe
         )
-        page = pages.digest(project, listing) if listing else Page.unpack(packed)
+        page = _digest(project, listing) if listing else Page.unpack(packed)
         validators = _validators(headers) if listing else validators
         self.cache.put("pages", key, (_expiry(headers), validators, page.pack()))
         return page
 
     def _fetch(
         self, url: str, absent: Collection[int], validators: dict[str, str], probe: bool
-    ) -> tuple[Listing | None, dict[str, str]]:
+    ) -> tuple["Listing | None", dict[str, str]]:
         """No listing means that the cached one still holds."""
+        from cwlock.index.listing import is_cut, parse
+
         with self.http.get(url, {"Accept": _ACCEPT, **validators}, probe=probe) as reply:
             headers = dict(reply.headers)
             if reply.status_code == 304 and validators:
                 return None, headers
             if reply.status_code in absent:
-                return Listing(url, []), {}
+                return _of_files(url, {}), {}
             if reply.status_code != 200:
                 raise refusal(url, reply.status_code)
             body = read_body(reply, MAX_PAGE)
         self.activity.add("pages")
         self.activity.add("page bytes", len(body))
         content_type = headers.get("content-type", "")
-        if "json" not in content_type and pages.is_cut(body, is_framed(reply)):
+        if "json" not in content_type and is_cut(body, is_framed(reply)):
             raise TransientError(f"{url} ended before the end of the page")
-        listing = pages.parse(str(reply.url), content_type, body)
-        files = [
-            f._replace(url=self.http.adopt(f.url)) if "@" in f.url else f for f in listing.files
-        ]
-        return listing._replace(files=files), headers
+        return parse(str(reply.url), content_type, body).relinked(self.http.adopt), headers
+
+
+def _digest(project: str, listing: "Listing") -> Page:
+    """Imported late, as elsewhere here: a run on cached pages needs no parser."""
+    from cwlock.index.listing import digest
+
+    return digest(project, listing)
+
+
+def _of_files(url: str, files: Mapping[str, str]) -> "Listing":
+    from cwlock.index.listing import Link, Listing
+
+    return Listing(url, [Link(*file) for file in files.items()])
 
 
 def _validators(headers: dict[str, str]) -> dict[str, str]:
@@ -172,15 +189,15 @@ def _expiry(headers: dict[str, str]) -> float:
     return time.time() + int(match[1]) - (int(age) if age.isdecimal() else 0)
 
 
-def _read_local(path: str) -> Listing:
+def _read_local(path: str) -> "Listing":
+    from cwlock.index.listing import parse
+
     try:
         page = os.path.join(path, "index.html") if os.path.isdir(path) else path
         if os.path.isfile(page):
             with open(page, "rb") as file:
-                return pages.parse(file_url(page), "text/html", file.read(MAX_PAGE))
+                return parse(file_url(page), "text/html", file.read(MAX_PAGE))
         names = sorted(os.listdir(path))
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}", "check the path") from error
-    return Listing(
-        file_url(path), [File(name, file_url(os.path.join(path, name))) for name in names]
-    )
+    return _of_files(file_url(path), {name: file_url(os.path.join(path, name)) for name in names})

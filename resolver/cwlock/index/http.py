@@ -212,14 +212,14 @@ def is_framed(reply: "httpx.Response") -> bool:
 
 
 def read_body(reply: "httpx.Response", limit: int) -> bytes:
-    body = bytearray()
+    chunks, size = [], 0
     for chunk in reply.iter_bytes():
-        body += chunk
-        if len(body) > limit:
+        chunks.append(chunk)
+        if (size := size + len(chunk)) > limit:
             raise FetchError(
                 f"{reply.url} is larger than the limit of {limit >> 20} MB", "check its address"
             )
-    return bytes(body)
+    return b"".join(chunks)
 
 
 def _redirected(url: str, location: str) -> str:

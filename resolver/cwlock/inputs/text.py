@@ -2,8 +2,9 @@
 
 import json
 import sys
-import tomllib
 from collections.abc import Mapping
+
+import tomli
 
 from cwlock import logins
 from cwlock.errors import InputError, error_at
@@ -62,7 +63,7 @@ def expand(url: str, environ: Mapping[str, str]) -> str:
 def parse_toml(text: str, shown: str) -> Table:
     """Without the lines that `cwlock export` added."""
     try:
-        return Table(tomllib.loads(without_exported(text)), shown)
+        return Table(tomli.loads(without_exported(text)), shown)
     except (ValueError, RecursionError) as error:
         refuse_conflicts(text, shown)
         raise error_at(shown, f"not valid TOML: {error}", "mend that line") from None

@@ -4,8 +4,9 @@ import hashlib
 import json
 import os
 import re
-import tomllib
 from typing import Any, get_args
+
+import tomli
 
 from cwlock.dotted import Dotted, cuda_in
 from cwlock.errors import InputError, error_at
@@ -68,8 +69,8 @@ def read(path: str, hardware: Hardware = SHIPPED) -> Lock:
 
 def parse(text: str, path: str, hardware: Hardware = SHIPPED) -> Lock:
     try:
-        document = tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        document = tomli.loads(text)
+    except (tomli.TOMLDecodeError, RecursionError) as error:
         if conflicts.first_line(text):
             hint = "run `cwlock resolve`, which keeps the pins of both sides"
             raise ConflictError(f"{path} has a merge conflict", hint) from error

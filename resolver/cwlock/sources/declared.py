@@ -4,9 +4,10 @@ import ast
 import configparser
 import email.parser
 import re
-import tomllib
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
+
+import tomli
 
 from cwlock.compat import torch
 from cwlock.errors import MalformedError
@@ -59,7 +60,7 @@ def describe(read: Reader, label: str, *, egg_info: str | None) -> SourceInfo:
     """
     script, config = read("setup.py"), read("setup.cfg")
     try:
-        pyproject = tomllib.loads(read("pyproject.toml") or "")
+        pyproject = tomli.loads(read("pyproject.toml") or "")
         arguments = _setup_arguments(script or "")
         options = _setup_options(config or "", read)
         setup = _from_setup({**options, **(arguments or {})})
