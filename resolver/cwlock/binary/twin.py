@@ -55,7 +55,11 @@ class Twin(NamedTuple):
             other = theirs.get(_place(library.path))
             if not (other and self._is_counterpart(library, other)):
                 return None
-            libraries.append(library._replace(imports=other.imports, uses=other.uses))
+            libraries.append(
+                library._replace(
+                    imports=other.imports, uses=tuple(sorted({*library.uses, *other.uses}))
+                )
+            )
         is_same = len(libraries) == len(theirs) and own.marks in ((), twin.marks) and not own.loose
         if not (is_same and self.has_record_of(own)):
             return None

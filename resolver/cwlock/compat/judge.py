@@ -102,10 +102,10 @@ class Judge:
             return ""
         if framework.judgement.verdict == "missing":
             return ""
-        host = self.target.host
-        if not framework.facts.cuda:
-            return "the CUDA that it was built with"
-        if host.platform.sys_platform == "linux" and host.system < self.knowledge.framework.glibc:
+        host, history = self.target.host, self.knowledge.framework
+        if not framework.facts.cuda or framework.version.release < history.sampled_from:
+            return "all of its core and its CUDA"
+        if host.platform.sys_platform == "linux" and host.system < history.glibc:
             return "the glibc that it needs"
         if any(links.needs_exports(stack, self.knowledge, self._releases)):
             return "the symbols that it exports"

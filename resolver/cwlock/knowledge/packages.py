@@ -102,6 +102,7 @@ class Framework(NamedTuple):
     family: tuple[str, ...]
     glibc: Dotted
     specific_sms: tuple[int, ...]
+    sampled_from: Dotted
 
     @classmethod
     def read(cls, shipped: Table, own: Table) -> "Framework":
@@ -114,6 +115,7 @@ class Framework(NamedTuple):
             shipped.texts("family") + own.texts("family"),
             own.converted("glibc", Dotted.parse, own.over(shipped).required("glibc")),
             shipped.numbers("specific-sms") + own.numbers("specific-sms"),
+            own.converted("sampled-from", Dotted.parse, own.over(shipped).required("sampled-from")),
         )
 
 
