@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from cwlock.binary.symbols import Exports
 from support.native import KERNELS, dll, library
 from support.scanning import file_facts, groups
 
@@ -111,3 +112,10 @@ def test_a_library_from_a_real_linker(tmp_path, hash_style, declaration, abi, cx
     assert groups(facts) == {"sm_75 sm_80 sm_90a compute_80": 1}
     assert (found.needs, found.abi, found.cxx11) == (("libcudart.so.12",), abi, cxx11)
     assert found.glibc.major == 2
+
+
+def test_a_dlls_symbol_ends_where_its_name_does():
+    """An operator in torch's namespace has no @ before it, and the next name has."""
+    operator, method = "??6c10@@YAXXZ", "?name@c10@@YAXXZ"
+    found = file_facts(dll(abi="", exports=[operator, method]), path="torch/c10.dll").exports
+    assert found == Exports.of([method])
