@@ -2,7 +2,7 @@
 
 from support import shapes
 from support.answers import ask, publish, resolve
-from support.wheels import library, wheel
+from support.wheels import library, sdist, torch, wheel
 
 # The real limits take seconds to reach.
 LIMITED = """
@@ -58,3 +58,27 @@ def test_the_search_for_a_remedy_is_bounded(cwlock, server):
     answer = ask(cwlock, "audit", "-", "--sm=120", stdin="ext==1", program=("-c", LIMITED))
     assert answer.codes() == {("no-kernel-image", "ext")}
     assert answer.finding("search-limit")["severity"] == "note"
+
+
+def test_a_flavour_that_cannot_win_is_not_searched(cwlock, server):
+    """Each old release of the app would be opened for the flavours that have no torch."""
+    publish(server, torch("2.9.0", "12.8"), torch("2.6.0", "12.4", requires=["older"]))
+    publish(server, wheel("older", "1"), *(wheel("app", str(n), ["torch"]) for n in range(30)))
+    answer = resolve(cwlock, "app", cuda="", sm="90")
+    assert (answer.versions, answer.json["target"]["cuda"]) == (
+        {"app": "29", "torch": "2.9.0"},
+        "12.8",
+    )
+    assert (len(server.requests("app-.*metadata")), server.requests("older")) == (1, [])
+
+
+def test_old_sources_are_not_opened_for_a_torch_that_their_recipe_rules_out(cwlock, server):
+    publish(server, torch("2.16.0", "13.2"), torch("2.13.0", "13.0"))
+    publish(
+        server,
+        *(wheel(name, "1") for name in ("setuptools", "ninja", "packaging", "psutil", "wheel")),
+    )
+    publish(server, *(sdist("flash-attn", f"2.7.{n}", ["torch"]) for n in range(20)))
+    answer = resolve(cwlock, "flash-attn", cuda="", sm="90")
+    assert (answer.versions["flash-attn"], answer.versions["torch"]) == ("2.7.19", "2.13.0")
+    assert len({request.path for request in server.requests("tar.gz")}) == 1

@@ -204,6 +204,24 @@ def test_the_same_build_is_known_by_its_sizes(cwlock, server, other, is_twin):
     assert cost < 7
 
 
+@pytest.mark.parametrize(
+    ("known", "content", "is_spared"),
+    [([], [bytes(9000)], True), ([], [bytes(MB), NEW], False), ([NEW], [HOPPER], False)],
+)
+def test_a_large_file_that_held_nothing_may_differ_a_little(
+    cwlock, server, known, content, is_spared
+):
+    for minor, groups in ((12, known), (10, content)):
+        files = {
+            "ext/libtool.so": library(noise(1), needs=(), abi=""),
+            "ext/compiler.so": library(noise(17), *groups, needs=(), abi=""),
+        }
+        server.add(wheel("ext", "1", files=files, tag=for_python(minor)))
+    assert cwlock("index", "build", "ext", "-o", "team.txt").status == 0
+    env = {"CWLOCK_CATALOGUE": "team.txt"}
+    assert (as_in_full(cwlock, server, "ext", "--python=3.10", env=env)[1] < 1) == is_spared
+
+
 def test_a_scan_in_the_cache_speaks_for_another_index(cwlock, server):
     server.add(build_for(12))
     server.add(build_for(11), at="other")

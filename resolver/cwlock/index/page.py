@@ -1,6 +1,7 @@
 """A project's page on an index, digested for quick rereading."""
 
 import datetime
+import functools
 import marshal
 import re
 from typing import Any, NamedTuple
@@ -77,7 +78,7 @@ class Page(NamedTuple):
     commits: tuple[str, ...] = ()
 
     def files(self, release: Release) -> list[File]:
-        return [_file(*row) for row in marshal.loads(release.packed) if row[1] and identify(row[0])]
+        return list(_unpacked(release.packed))
 
     def lists(self, sha256: str) -> bool:
         wanted = sha256.encode()
@@ -130,6 +131,12 @@ def iso_time(text: str | None) -> str:
     except ValueError:
         return ""
     return text[:19]
+
+
+@functools.lru_cache(maxsize=2048)
+def _unpacked(packed: bytes) -> tuple[File, ...]:
+    """Each flavour's search asks for the same releases."""
+    return tuple(_file(*row) for row in marshal.loads(packed) if row[1] and identify(row[0]))
 
 
 def _file(filename: str, url: str, *fields: Any) -> File:

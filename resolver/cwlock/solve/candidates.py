@@ -120,6 +120,13 @@ class CandidateLists:
             mask &= self._masks[key]
         return mask
 
+    def own_bounds(self, name: str) -> int:
+        """What the user's requirements, overrides and constraints leave."""
+        mask = -1
+        for requirement in self._asked.bounds_on(name):
+            mask &= self.mask(name, requirement.specifier)
+        return mask
+
     def _scale(self, name: str) -> Scale:
         if name not in self._scales:
             self._scales[name] = Scale([candidate.version for candidate in self[name]])

@@ -40,7 +40,7 @@ class SourceGate:
         """Whether its source is called for. If not, it is held until `open_for` finds that."""
         name = candidate.name
         if name not in self._free:
-            sources, wheel = self._above_wheels(name, self._own_bounds(name))
+            sources, wheel = self._above_wheels(name, self._candidates.own_bounds(name))
             self._free[name] = {
                 source for source in sources if not wheel or _has_left_wheels(source, wheel)
             }
@@ -63,7 +63,9 @@ class SourceGate:
             if sum(other.name == name for other in self._opened) >= _MAX_OPENED_EACH:
                 continue
             for first, second in itertools.combinations_with_replacement(bounds, 2):
-                sources, _ = self._above_wheels(name, first & second & self._own_bounds(name))
+                sources, _ = self._above_wheels(
+                    name, first & second & self._candidates.own_bounds(name)
+                )
                 if source := next((each for each in sources if each in self._held), None):
                     self._held.remove(source)
                     self._opened.add(source)
@@ -98,12 +100,6 @@ class SourceGate:
     def _is_locked_source(self, candidate: Candidate) -> bool:
         asked = self._asked
         return asked.is_pinned(candidate) and asked.pins[candidate.name].action == "build"
-
-    def _own_bounds(self, name: str) -> int:
-        mask = -1
-        for requirement in self._asked.bounds_on(name):
-            mask &= self._candidates.mask(name, requirement.specifier)
-        return mask
 
     def _above_wheels(self, name: str, mask: int) -> tuple[list[Candidate], Candidate | None]:
         """The sources that are newer than every wheel within the mask, and the newest wheel."""

@@ -77,6 +77,8 @@ class Graph:
         return self.edges_of(self.candidates[node][index], extra)
 
     def edges_of(self, candidate: Candidate, extra: str = "") -> Sequence[Edge]:
+        if candidate.build and (hopeless := self._without_framework(candidate)):
+            return [hopeless]
         choice = self.choice(candidate)
         if isinstance(choice, Rejection):
             return [Edge("", 0, choice)]
@@ -97,10 +99,11 @@ class Graph:
                 return rejection
         if candidate.build and self._wheel_serves(candidate):
             return Rejection(candidate, HYPOTHETICAL, "its wheel serves")
-        if not self.selector.has_seen(candidate):
+        is_new, choice = not self.selector.has_seen(candidate), self.selector.select(candidate)
+        if is_new and candidate in self.selector.opened:
             self.budget.open(str(candidate))
             self._look_ahead(candidate)
-        return self.selector.select(candidate)
+        return choice
 
     # What scans add
 
@@ -169,14 +172,35 @@ class Graph:
             isinstance(self.choice(wheel), Choice) for wheel in wheels
         )
 
+    def _without_framework(self, build: Candidate) -> Edge | None:
+        """A recipe's need of a framework that is not to be had, which spares reading the sdist.
+
+        The first build is read all the same, since it may fail for a more telling reason.
+        """
+        recipe = self.judge.knowledge.recipes.find(build.name, build.version)
+        if not recipe or recipe.isolated or not self._visits[build.name]:
+            return None
+        if self.selector.has_seen(build) or self.asked.given is not None:
+            return None
+        for tool in self.environment.applying(recipe.requires):
+            if normalise(tool.name) == torch.NAME:
+                why = (tool.specifier and recipe.why_bounds) or "to be built"
+                edge = next(self._require(build, tool, why))
+                options = self.candidates.within(
+                    torch.NAME, edge.allowed & self.candidates.own_bounds(torch.NAME)
+                )
+                if all(isinstance(self.choice(option), Rejection) for option in options):
+                    return edge
+        return None
+
     def _look_ahead(self, candidate: Candidate) -> None:
-        """A search that has passed over some releases is likely to pass over as many again."""
+        """A search that has opened some releases is likely to open as many again."""
         name = candidate.name
         self._visits[name] += 1
         if self._visits[name] < _PASSED_OVER or not self._prefetcher.is_active:
             return
-        start = self.candidates.place(candidate)
-        end = start + min(2 * self._visits[name], _LOOK_AHEAD)
+        start = self.candidates.place(candidate) + 1
+        end = start + min(self._visits[name], _LOOK_AHEAD)
         fetched = self._fetched.setdefault(name, set())
         for coming in self.candidates[name][start:end]:
             if coming not in fetched and not coming.variant:

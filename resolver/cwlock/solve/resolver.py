@@ -100,6 +100,12 @@ class Resolver:
         """Whether any of its releases could be chosen, as far as shows without a scan."""
         return any(isinstance(self.graph.choice(each), Choice) for each in self.candidates[name])
 
+    def newest(self, name: str) -> Choice | None:
+        """The first within the user's bounds that could be chosen, if all else gave way."""
+        allowed = self.candidates.within(name, self.candidates.own_bounds(name))
+        choices = map(self.graph.choice, allowed)
+        return next((choice for choice in choices if isinstance(choice, Choice)), None)
+
     def moved_pins(self, solution: Solution) -> set[str]:
         """Those that are at another release. Another build of the same one has not moved."""
         releases = {name: pin.version.partition("+")[0] for name, pin in self.request.pins.items()}

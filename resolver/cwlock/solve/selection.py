@@ -74,6 +74,8 @@ class Selector:
         self._recipes = judge.knowledge.recipes
         self._environment = environment
         self._known: dict[Candidate, Choice | Rejection] = {}
+        # Those whose metadata has been read.
+        self.opened: set[Candidate] = set()
         self._offers = Offers(candidates.registry, asked, self._host)
         self.gate = SourceGate(candidates, self._offers, asked, judge.knowledge)
 
@@ -123,10 +125,14 @@ class Selector:
     def _screened(self, candidate: Candidate) -> Choice | Rejection:
         file = self._file(candidate)
         member = Member(
-            candidate.name, candidate.version, Unread(""), is_pure=bool(file and file.is_pure)
+            candidate.name,
+            candidate.version,
+            self._told(candidate, file),
+            is_pure=bool(file and file.is_pure),
         )
         if not candidate.build and (rejection := self._objection(candidate, member)):
             return rejection
+        self.opened.add(candidate)
         if file and file.is_wheel:
             found = self._reader.files.metadata(file)
             choice = Choice(candidate, file, found.requires, found.requires_python)
@@ -160,6 +166,14 @@ class Selector:
         if is_untold and not self._judge.judged(member).judgement.built_with:
             member = member._replace(evidence=self._reader.glance(file))
         return self._objection(candidate, member) or choice
+
+    def _told(self, candidate: Candidate, file: File | None) -> Unread:
+        """The framework's wheels of one release and platform are all for one CUDA."""
+        is_framework = self._judge.knowledge.traits(candidate.name).framework
+        if not (is_framework and self._has_gpu and file and candidate.release):
+            return Unread("")
+        known = self._reader.for_other_python(file, candidate.page.files(candidate.release))
+        return Unread("", known.facts.cuda if known else "")
 
     def _objection(self, candidate: Candidate, member: Member) -> Rejection | None:
         objections = self._judge.objections(self._judge.judged(member), candidate.origin)

@@ -7,21 +7,18 @@ from packaging.version import Version
 
 from cwlock.compat import torch
 from cwlock.findings import Code, Finding, UpgradeDriver, fails
-from cwlock.index.definitions import PYPI
 from cwlock.solve.budget import Budget
-from cwlock.solve.causes import Need, Rejection
+from cwlock.solve.causes import Rejection
 from cwlock.solve.dead_end import NARROW, dead_end
+from cwlock.solve.flavours import SOUND, Flavours, Worth, lacks_rocm_build, merit
 from cwlock.solve.outcome import Outcome, conclude
 from cwlock.solve.request import Request
 from cwlock.solve.resolver import Resolver
 from cwlock.solve.search import GaveUp, Impossible
 from cwlock.solve.substitutes import leavable
 from cwlock.solve.window import Solution
-from cwlock.target.amd import rocm_in
-from cwlock.target.model import Amd, Nvidia
+from cwlock.target.model import Nvidia
 from cwlock.target.spec import TargetSpec
-
-_SOUND = (True, True)
 
 
 class Job(NamedTuple):
@@ -87,40 +84,16 @@ def _resolvers(job: Job) -> list[Resolver]:
         for target in job.spec.targets(job.request.knowledge.hardware)
         for device in target.device.flavoured
     ]
-    return sorted(resolvers, key=_lacks_framework) if len(resolvers) > 1 else resolvers
-
-
-def _lacks_framework(resolver: Resolver) -> bool:
-    """PyPI has some CUDA builds of every kind, and no build for any ROCm."""
-    if not isinstance(resolver.target.device, Amd):
-        return False
-    builds = (c for c in resolver.candidates[torch.NAME] if c.version.local or c.source != PYPI)
-    releases = {rocm_in(candidate.version.local or "") for candidate in builds}
-    return releases.isdisjoint([None, resolver.target.device.release])
+    return sorted(resolvers, key=lacks_rocm_build) if len(resolvers) > 1 else resolvers
 
 
 def _best_of(job: Job, resolvers: list[Resolver]) -> Solved | Outcome:
-    """Flavours are tried in order of promise, so that few of them need a scan."""
+    """Flavours are tried in order of promise, so that few of them need a search or a scan."""
     failures: dict[Resolver, Impossible | GaveUp] = {}
-    hopes: list[tuple[tuple[Any, ...], Resolver]] = []
-    needs_framework = False
-    for resolver in resolvers:
-        # A search there would walk back through every release of all that needs it.
-        if needs_framework and _lacks_framework(resolver):
-            break
-        try:
-            sketch = resolver.sketch() if len(resolvers) > 1 else {}
-            hopes.append((_merit(resolver, sketch) if sketch else (), resolver))
-            needs_framework |= torch.NAME in sketch
-        except (Impossible, GaveUp) as failure:
-            failures[resolver] = failure
-            causes = failure.causes if isinstance(failure, Impossible) else []
-            needs_framework |= any(isinstance(c, Need) and c.name == torch.NAME for c in causes)
-    best: tuple[tuple[Any, ...], Solved] | None = None
+    best: tuple[Worth, Solved] | None = None
     flawed: set[int] = set()
-    for hope, resolver in sorted(hopes, key=lambda row: row[0], reverse=True):
-        if best and best[0] >= (_SOUND, hope):
-            break
+    flavours = Flavours(resolvers, failures)
+    while resolver := flavours.next(best[0] if best else None):
         if _major(resolver) in flawed:
             continue
         try:
@@ -128,21 +101,20 @@ def _best_of(job: Job, resolvers: list[Resolver]) -> Solved | Outcome:
         except (Impossible, GaveUp) as failure:
             failures[resolver] = failure
             continue
-        health = _SOUND if len(hopes) == 1 or job.request.nearest else solved.health
+        health = SOUND if len(resolvers) == 1 or job.request.nearest else solved.health
         # Another minor seldom mends a flaw, and each would cost its own scans.
-        flawed.update([] if health == _SOUND or not _major(resolver) else [_major(resolver)])
-        merit = (health, _merit(solved.resolver, solved.solution))
-        if not best or merit > best[0]:
-            best = (merit, solved)
+        flawed.update([] if health == SOUND or not _major(resolver) else [_major(resolver)])
+        worth = (health, merit(solved.resolver, solved.solution))
+        if not best or worth > best[0]:
+            best = (worth, solved)
     if best:
         return best[1]
     if rescued := job.may_raise_driver and _rescued(failures):
         return rescued
     if job.budget:
         return Outcome(resolvers[0].target, [], ())
-    hopeful = [resolver for _, resolver in hopes]
     resolvers = [resolver for resolver in resolvers if resolver in failures]
-    resolver = max(resolvers, key=lambda resolver: _weight(resolver, failures[resolver], hopeful))
+    resolver = max(resolvers, key=lambda each: _weight(each, failures[each], flavours.hopeful))
     outcome = dead_end(resolver, job.spec, failures[resolver])
     cut_short = [
         other.target.device.tag for other in resolvers if isinstance(failures[other], GaveUp)
@@ -218,37 +190,3 @@ def _weight(
         misses,
         resolver in hopeful,
     )
-
-
-def _merit(resolver: Resolver, solution: Solution) -> tuple[Any, ...]:
-    """The most pins kept, then the newest stack, then the newest CUDA that the driver knows."""
-    target = resolver.target
-    if resolver.request.nearest:
-        return (*_nearness(resolver, solution), target.device.merit[-1:])
-    names = sorted({*resolver.asked.requested, *({torch.NAME} & set(solution))})
-    requested = [solution[name] for name in resolver.asked.requested]
-    moved = resolver.moved_pins(solution)
-    leaders = moved.intersection(names)
-    kept = -len(moved), sum(map(resolver.asked.is_pinned, solution.values()))
-    return (
-        -len(leaders),
-        # The pins of what a moved package needs are no reason for it to fall further.
-        () if leaders else kept,
-        target.device.standing if isinstance(target.device, Amd) else (),
-        -sum(candidate.is_nightly for candidate in requested),
-        sorted(candidate.released[:10] for candidate in requested),
-        [solution[name].public for name in names],
-        target.device.merit,
-    )
-
-
-def _nearness(resolver: Resolver, solution: Solution) -> tuple[int, int]:
-    """The fewest packages moved, across the fewest releases."""
-    distances = []
-    for name, version in resolver.request.shared.items():
-        if name in solution and solution[name].public != version:
-            low, high = sorted((version, solution[name].public))
-            distances.append(
-                len({c.public for c in resolver.candidates[name] if low < c.public <= high})
-            )
-    return -len(distances), -sum(distances)
