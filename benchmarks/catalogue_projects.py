@@ -15,12 +15,13 @@ from cwlock.errors import InputError
 from cwlock.inputs.collect import collect
 
 if __name__ == "__main__":
+    catalogued = {name: row for name, row in PROJECTS.items() if "held-out" not in row}
     with tempfile.TemporaryDirectory() as folder:
         session = Session(folder)
         settings = session.settings()
         with surveying(session, sys.argv[1], print) as survey:
             for platform in ("linux-x86_64", "windows-x86_64"):
-                for name, project in PROJECTS.items():
+                for name, project in catalogued.items():
                     on_linux = {"gpu": project["gpu"], "glibc": "2.35"}
                     options = on_linux if "linux" in platform else {"gpu": "none"}
                     options |= {"platform": platform, "python": project["python"]}

@@ -1,6 +1,7 @@
 """Timing commands side by side."""
 
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -15,12 +16,12 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def once(command, cwd, env):
+def once(command, cwd, env, expected=0):
     began = time.perf_counter()
     process = subprocess.Popen(command, cwd=cwd, env=os.environ | env, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
+    if process.returncode != expected:
         raise SystemExit(f"{command} exited with {process.returncode}")
     return Cost(time.perf_counter() - began, usage.ru_maxrss / 1024)
 
@@ -38,3 +39,8 @@ def row(what, ours, baseline, goal):
         f"| {baseline.seconds:.2f} s, {baseline.megabytes:.0f} MB | {ratio:.2f} | {goal} |",
         flush=True,
     )
+
+
+def megabytes(verbose):
+    """The wheel data that a run with --verbose reports on stderr."""
+    return float(["0", *re.findall(r"([\d.,]+) MB of wheel data", verbose)][-1].replace(",", ""))

@@ -1,18 +1,23 @@
-"""Every benchmark: `python benchmarks/run.py [resolve] [running] [scan] [scale] [solvers]`.
+"""Every benchmark: `python benchmarks/run.py [PART...]`.
 
 It needs Linux, PyPI and the dev extra. docs/benchmarks.md has the current figures.
 """
 
 import argparse
+import compileall
+import contextlib
 import itertools
+import multiprocessing
+import os
 import shutil
+import subprocess
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from measure import CWLOCK, once, row, side_by_side
+from measure import CWLOCK, megabytes, once, row, side_by_side
 
 # The loopback index and the random graphs are the tests' own.
 sys.path += [str(Path(__file__).parents[1] / name) for name in ("tests", "tests/solve")]
@@ -25,6 +30,11 @@ UV = (
     f"{sys.executable} -m uv pip compile stack.in -q --python-version 3.12 --system-certs "
     f"--python-platform x86_64-manylinux_2_35 --exclude-newer {AS_OF}"
 ).split()
+UNKNOWN = [
+    ("torch==2.6.0", "--gpu=t4"),
+    ("torch==2.10.0", "--sm=121"),
+    ("torch==2.16.0", "--gpu=h100"),
+]
 INFLATE = """
 import hashlib, struct, sys, zipfile
 from isal import isal_zlib
@@ -41,9 +51,9 @@ with open(sys.argv[1], "rb") as file:
 """
 
 
-def cwlock(folder, *args, cache="cache", **env):
+def cwlock(folder, *args, cache="cache", expected=0, **env):
     env = {"CWLOCK_CACHE_DIR": str(folder / cache), "CWLOCK_INDEXES": "pypi", **env}
-    return once([*CWLOCK, *args, "--quiet"], folder, env)
+    return once([*CWLOCK, *args, "--quiet"], folder, env, expected)
 
 
 def resolve(folder, runs):
@@ -61,14 +71,14 @@ def resolve(folder, runs):
         shutil.rmtree(folder / "uv", ignore_errors=True)
         return uv()
 
-    row("Cold resolve", *side_by_side(runs, cold, uv_cold), 1.0)
+    row("Cold resolve", *side_by_side(runs, cold, uv_cold), 0.6)
     warm, current, offline = side_by_side(
         3 * runs,
         partial(cwlock, folder, "resolve", "--upgrade", "--offline"),
         partial(cwlock, folder, "resolve"),
         partial(uv, "--offline"),
     )
-    row("Warm, `--upgrade --offline`", warm, offline, 1.5)
+    row("Warm, `--upgrade --offline`", warm, offline, 0.9)
     row("Resolve with a current lock", current, offline, 0.5)
     second = partial(cwlock, folder, "resolve", "--upgrade", CWLOCK_SOLVER="resolvelib")
     second()
@@ -78,7 +88,7 @@ def resolve(folder, runs):
     check = side_by_side(
         7 * runs, partial(cwlock, folder, "check"), partial(once, imports, folder, {})
     )
-    row("`cwlock check`", *check, 2.5)
+    row("`cwlock check`", *check, 1.7)
 
 
 def running(folder, runs):
@@ -100,7 +110,79 @@ def scan(folder, runs):
         return cwlock(folder, "inspect", wheel, cache=next(caches), CWLOCK_CATALOGUE="none")
 
     baseline = partial(once, [sys.executable, "-c", INFLATE, wheel], folder, {})
-    row("Scan of torch 2.8.0", *side_by_side(runs, ours, baseline), 1.5)
+    row("Scan of torch 2.8.0", *side_by_side(runs, ours, baseline), 1.2)
+
+
+def unknown(folder, runs):
+    """Wheel data, which is the same in every run."""
+    for number, (pin, gpu) in enumerate(UNKNOWN):
+        env = {"CWLOCK_CATALOGUE": "none", "CWLOCK_CACHE_DIR": str(folder / f"cache{number}")}
+        command = [
+            *CWLOCK,
+            "audit",
+            "-",
+            "--verbose",
+            "--python=3.12",
+            "--indexes=pypi",
+            *gpu.split(),
+        ]
+        done = subprocess.run(
+            command, input=pin, env=os.environ | env, capture_output=True, text=True, cwd=folder
+        )
+        print(
+            f"| Audit of {pin}, with no catalogue | {megabytes(done.stderr):.0f} MB | | | 100 MB |"
+        )
+
+
+def serve(shape, size, pipe):
+    from support import shapes
+    from support.server import Server
+
+    wheels, asked = getattr(shapes, shape)(size)
+    with Server() as server:
+        for wheel in wheels:
+            server.add(wheel)
+        pipe.send((f"--index-url={server.url}/simple", asked))
+        pipe.recv()
+
+
+@contextlib.contextmanager
+def served(shape, size):
+    """From a process of its own: a child's peak memory counts that of the parent it forked from."""
+    ours, theirs = multiprocessing.Pipe()
+    multiprocessing.Process(target=serve, args=(shape, size, theirs), daemon=True).start()
+    yield ours.recv()
+    ours.send(None)
+
+
+def growth(folder, runs):
+    """Cold runs against an index on loopback, which has `.metadata` files."""
+
+    def ours(*args, settings="", expected=0):
+        project = Path(tempfile.mkdtemp(dir=folder))
+        (project / "cwlock.toml").write_text(settings)
+        return cwlock(project, "resolve", *args, expected=expected)
+
+    def uv(index, asked):
+        (folder / "asked.in").write_text("\n".join(asked))
+        command = [sys.executable, "-m", "uv", "pip", "compile", "asked.in", "-q", index]
+        return once(command, folder, {"UV_CACHE_DIR": tempfile.mkdtemp(dir=folder)})
+
+    for shape, size in itertools.product(("backtracking", "pinned_below"), (300, 3000)):
+        with served(shape, size) as (index, asked):
+            walk = partial(ours, *asked, "--sm=90", "--cuda=12.8", index)
+            row(
+                f"{shape}, {size} releases", *side_by_side(runs, walk, partial(uv, index, asked)), 4
+            )
+    costs = []
+    for size in (5, 50):
+        with served("disagreeing", size) as (index, settings):
+            costs += side_by_side(runs, partial(ours, index, settings=settings))
+    row("50 targets that disagree, to 5", *reversed(costs), 10)
+    with served("pigeonholes", 13) as (index, asked):
+        for solver in ("learning", "resolvelib"):
+            cost = ours(*asked, "--sm=90", index, f"--solver={solver}", expected=1)
+            print(f"| A hopeless search, by {solver} | {cost.seconds:.1f} s | | | 30 s |")
 
 
 def lock_a_tree(project, packages, releases):
@@ -142,11 +224,15 @@ def solvers(folder, runs):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (resolve, running, scan, scale, solvers)}
+    parts = {
+        part.__name__: part for part in (resolve, running, scan, unknown, growth, scale, solvers)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
+    # As an installer would; PYTHONDONTWRITEBYTECODE would leave it to every run.
+    compileall.compile_dir(Path(__file__).parents[1] / "resolver", quiet=1)
     print("| What | cwlock | Baseline | Ratio | Goal |\n|---|---|---|---|---|")
     for name in options.parts:
         with tempfile.TemporaryDirectory() as scratch:

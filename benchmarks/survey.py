@@ -8,64 +8,118 @@ import argparse
 import json
 import os
 import re
+import statistics
 import subprocess
 import sys
+import tempfile
+import time
 import tomllib
 from pathlib import Path
+from typing import NamedTuple
 
-from measure import CWLOCK
+from measure import CWLOCK, megabytes
 
 PROJECTS = tomllib.loads(Path(__file__).with_name("projects.toml").read_text())
 
 
-def kept(path, command):
-    """The command's exit status and output."""
+class Run(NamedTuple):
+    status: int
+    out: str
+    err: str
+    seconds: float
+    lock: str
+
+
+def kept(path, command, **env):
+    """With no lock, and with empty caches unless `env` names one."""
+    lock = path.with_name("pylock.toml")
     if not path.exists():
-        env = os.environ | {"CWLOCK_INDEXES": "pypi"}
-        done = subprocess.run(command, cwd=path.parent, env=env, capture_output=True, text=True)
-        path.write_text(json.dumps([done.returncode, done.stdout, done.stderr]))
-    return json.loads(path.read_text())
+        lock.unlink(missing_ok=True)
+        with tempfile.TemporaryDirectory() as cache:
+            caches = {"CWLOCK_CACHE_DIR": cache, "UV_CACHE_DIR": cache}
+            env = os.environ | {"CWLOCK_INDEXES": "pypi"} | caches | env
+            began = time.perf_counter()
+            done = subprocess.run(command, cwd=path.parent, env=env, capture_output=True, text=True)
+            seconds = time.perf_counter() - began
+        text = lock.read_text() if lock.exists() else ""
+        path.write_text(json.dumps([done.returncode, done.stdout, done.stderr, seconds, text]))
+    return Run(*json.loads(path.read_text()))
 
 
 def by_uv(folder, project):
     command = [sys.executable, "-m", "uv", "pip", "compile", "requirements.in", "--system-certs"]
     command += ["--python", project["python"], "--python-platform", "x86_64-manylinux_2_35"]
     command += [f"--only-binary={name}" for name in project.get("stubs", ())]
-    status, pins, reason = kept(folder / "uv.json", command)
-    if not status:
-        return str(len(re.findall(r"(?m)^\S+==", pins)))
+    return kept(folder / "uv.json", command)
+
+
+def by_cwlock(path, project, **env):
+    command = [*CWLOCK, "resolve", "--json", "--verbose", "--glibc", "2.35"]
+    return kept(path, [*command, "--gpu", project["gpu"], "--python", project["python"]], **env)
+
+
+def uvs_cell(run, project):
+    if not run.status:
+        return str(len(re.findall(r"(?m)^\S+==", run.out)))
     if "stubs" in project:
         return "not tried: stubs"
-    built = re.search(r"Failed to (?:download and )?build\s+`([\w.-]+)", reason)
+    built = re.search(r"Failed to (?:download and )?build\s+`([\w.-]+)", run.err)
     return f"cannot build {built[1]}" if built else "no solution"
 
 
-def by_cwlock(folder, project):
-    command = [*CWLOCK, "resolve", "--json", "--gpu", project["gpu"], "--python", project["python"]]
-    status, text, reason = kept(folder / "cwlock.json", [*command, "--glibc", "2.35"])
-    if status > 1:
-        return f"exit {status}", "", reason.strip().splitlines()[-2]
-    answer = json.loads(text)
-    worst = "error" if status else "warning"
+def cwlocks_cells(run):
+    if run.status > 1:
+        return f"exit {run.status}", "", run.err.strip().splitlines()[-2]
+    answer = json.loads(run.out)
+    worst = "error" if run.status else "warning"
     found = {}
     for finding in answer["findings"]:
         if finding["severity"] == worst:
             found.setdefault(finding["code"], {})[finding["package"] or "the target"] = None
     said = "; ".join(f"{code}: {', '.join(names)}" for code, names in sorted(found.items()))
-    return "refused" if status else str(len(answer["packages"])), answer["target"]["cuda"], said
+    return "refused" if run.status else str(len(answer["packages"])), answer["target"]["cuda"], said
+
+
+def summarise(title, pairs):
+    sizes = [megabytes(ours.err) for ours, _ in pairs]
+    ratios = [ours.seconds / uv.seconds for ours, uv in pairs if not (ours.status or uv.status)]
+    print(
+        f"{title}: a median of {statistics.median(sizes):.0f} MB, at worst {max(sizes):.0f} MB; "
+        f"a median of {statistics.median(ratios or [0]):.2f} times uv's time, over {len(ratios)}"
+    )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("names", nargs="*", default=list(PROJECTS))
+    parser.add_argument("--bare", action="store_true", help="lock each without the catalogue too")
     options = parser.parse_args()
-    print("| Project | Field | GPU, Python | uv | cwlock | CUDA | Warnings, or errors if refused |")
-    print("|---" * 7 + "|")
+    print(
+        "| Project | Field | GPU, Python | uv | cwlock | CUDA | Warnings, or errors if refused ",
+        end="",
+    )
+    print("| MB | Seconds, to uv's |\n" + "|---" * 9 + "|")
+    groups, differing = {}, []
     for name in options.names:
         project, folder = PROJECTS[name], options.folder / name
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "requirements.in").write_text("\n".join(project["requires"].split()))
+        uv, ours = by_uv(folder, project), by_cwlock(folder / "cwlock.json", project)
+        groups.setdefault("Held out" if "held-out" in project else "Catalogued", []).append(
+            (ours, uv)
+        )
         cells = [name, project["field"], f"{project['gpu']}, {project['python']}"]
-        cells += [by_uv(folder, project), *by_cwlock(folder, project)]
-        print(f"| {' | '.join(cells)} |", flush=True)
+        cells += [uvs_cell(uv, project), *cwlocks_cells(ours), f"{megabytes(ours.err):.0f}"]
+        print(f"| {' | '.join(cells)} | {ours.seconds:.1f} : {uv.seconds:.1f} |", flush=True)
+        if options.bare:
+            env = {
+                "CWLOCK_CATALOGUE": "none",
+                "CWLOCK_CACHE_DIR": str(options.folder.resolve() / ".cache"),
+            }
+            bare = by_cwlock(folder / "bare.json", project, **env)
+            differing += [name] if (bare.status, bare.lock) != (ours.status, ours.lock) else []
+    for title, pairs in groups.items():
+        summarise(title, pairs)
+    if options.bare:
+        print(f"Without the catalogue, another lock: {', '.join(differing) or 'none'}")

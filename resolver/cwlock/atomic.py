@@ -10,10 +10,14 @@ from cwlock.errors import InputError
 
 @contextlib.contextmanager
 def _drafted(path: str, content: bytes, *, durable: bool) -> Iterator[None]:
-    """Writes beside the file, and moves that into place when the block ends well."""
-    path = os.path.realpath(path)
+    """Writes beside the file, and moves that into place when the block ends well.
+
+    A `durable` file is the user's: it keeps its mode, and any link that leads to it.
+    """
+    path = os.path.realpath(path) if durable else path
     folder, name = os.path.split(path)
-    os.makedirs(folder, exist_ok=True)
+    if not os.path.isdir(folder):
+        os.makedirs(folder, exist_ok=True)
     draft = os.path.join(folder, f".{name}.{os.urandom(6).hex()}.tmp")
     try:
         with open(draft, "xb") as file:
@@ -21,8 +25,8 @@ def _drafted(path: str, content: bytes, *, durable: bool) -> Iterator[None]:
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        with contextlib.suppress(FileNotFoundError):
-            os.chmod(draft, os.stat(path).st_mode)
+                with contextlib.suppress(FileNotFoundError):
+                    os.chmod(draft, os.stat(path).st_mode)
         yield
         os.replace(draft, path)
     except BaseException:

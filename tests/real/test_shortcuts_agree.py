@@ -100,7 +100,7 @@ def test_a_twin_has_the_facts_of_a_full_scan(opened):
         taken[shortcut] += 1
         # Names in anonymous namespaces hold a hash of the build, and nothing can import them.
         supplied = [set(filter(f.exports.supplies, imported)) for f in (whole, facts) if f.exports]
-        is_same = facts._replace(exports=None) == whole._replace(exports=None)
+        is_same = facts._replace(exports=None, sizes=()) == whole._replace(exports=None, sizes=())
         differing += [] if is_same and supplied[:1] == supplied[1:] else [row.filename]
     print(f"{len(cases)} wheels have a relative: {dict(taken)}")
     assert not differing and taken[shortcuts.SAME_BUILD] > 20

@@ -69,11 +69,12 @@ def as_in_full(cwlock, server, *args, **options):
 @pytest.mark.parametrize("tag", ["py3-none-any", for_python(12)])
 def test_files_that_are_not_native_are_not_fetched(cwlock, server, tag):
     files = {"a/film.mp4": noise(4), "a/weights": noise(4), "a/kernels": library(HOPPER, abi="")}
+    files |= {"triton/_C/libtriton.so": library(noise(4), needs=(), abi="")}
     files |= {"a/more.dat": library(noise(0.5), HOPPER, abi="")}
     server.add(wheel("a", "1", files=files, tag=tag))
     answer, cost = as_in_full(cwlock, server, "a", sm="90")
     assert (answer.packages["a"]["verdict"], cost < 1.5) == ("native", True)
-    assert "shortcut: a 1: only the files that may be native" in answer.result.err
+    assert "shortcut: a 1: only the files that may hold GPU code" in answer.result.err
 
 
 def test_a_torch_is_read_until_its_groups_agree(cwlock, server):
@@ -202,24 +203,6 @@ def test_the_same_build_is_known_by_its_sizes(cwlock, server, other, is_twin):
     answer, cost = as_in_full(cwlock, server, "ext", "--python=3.10", env=env)
     assert (cost < 1, "sizes of a build" in answer.result.err) == (is_twin, is_twin)
     assert cost < 7
-
-
-@pytest.mark.parametrize(
-    ("known", "content", "is_spared"),
-    [([], [bytes(9000)], True), ([], [bytes(MB), NEW], False), ([NEW], [HOPPER], False)],
-)
-def test_a_large_file_that_held_nothing_may_differ_a_little(
-    cwlock, server, known, content, is_spared
-):
-    for minor, groups in ((12, known), (10, content)):
-        files = {
-            "ext/libtool.so": library(noise(1), needs=(), abi=""),
-            "ext/compiler.so": library(noise(17), *groups, needs=(), abi=""),
-        }
-        server.add(wheel("ext", "1", files=files, tag=for_python(minor)))
-    assert cwlock("index", "build", "ext", "-o", "team.txt").status == 0
-    env = {"CWLOCK_CATALOGUE": "team.txt"}
-    assert (as_in_full(cwlock, server, "ext", "--python=3.10", env=env)[1] < 1) == is_spared
 
 
 def test_a_scan_in_the_cache_speaks_for_another_index(cwlock, server):

@@ -57,6 +57,10 @@ def test_no_library_has_a_name_that_a_read_by_range_passes_over(wheels):
     assert [member.filename for member in members if not may_be_native(member)] == []
 
 
+def test_no_triton_has_a_mark_that_its_unread_files_could_hide(wheels):
+    assert {facts.marks for facts in of(wheels, "triton").values()} == {()}
+
+
 def test_torch_needs_no_more_glibc_than_a_sample_assumes(wheels):
     needed = {each.glibc for facts in of(wheels, "torch").values() for each in facts.libraries}
     assert max(needed - {None}) == Knowledge().framework.glibc

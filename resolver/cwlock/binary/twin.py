@@ -8,32 +8,12 @@ from zipfile import ZipInfo
 from cwlock.binary.facts import Facts, Library
 from cwlock.binary.symbols import Exports
 
-_LARGE = 16 << 20
-_NEAR = 0.01
 _PYTHON = re.compile(r"(?<=\.cpython-3)\d+t?|(?<=\.cp3)\d+t?|\+[\w.]+(?=\.data/)")
 
 
 def _place(path: str) -> str:
     """A path, less what names a Python or a flavour."""
     return _PYTHON.sub("", path)
-
-
-def _alike(facts: Facts, members: list[ZipInfo]) -> frozenset[ZipInfo]:
-    """Of the same size; or, beside such, of nearly the size of a large file that held nothing.
-
-    Triton's compiler is most of its wheel, and is a little different for each Python.
-    """
-    same = {member for member in members if member.file_size in facts.sizes}
-    left = set(facts.sizes).difference(member.file_size for member in same)
-    notable = {_place(library.path) for library in facts.libraries}
-    for member in members if same and not facts.marks else ():
-        size, name = member.file_size, member.filename
-        if size < _LARGE or member in same or _place(name) in notable or "ptxas" in name:
-            continue
-        if near := [other for other in left if abs(other - size) < _NEAR * size]:
-            left.remove(near[0])
-            same.add(member)
-    return frozenset(same)
 
 
 class Twin(NamedTuple):
@@ -46,7 +26,7 @@ class Twin(NamedTuple):
     def among(cls, others: Iterable[Facts], members: list[ZipInfo]) -> "Twin | None":
         """The one that spares the most."""
         twins = (
-            cls(facts, _alike(facts, members))
+            cls(facts, frozenset(m for m in members if m.file_size in facts.sizes))
             for facts in others
             if not (facts.loose or facts.unlinked or facts.sampled)
         )

@@ -58,4 +58,5 @@ def may_be_native(member: zipfile.ZipInfo) -> bool:
         member.file_size >= 64
         and ".dist-info/" not in member.filename
         and member.filename.rpartition(".")[2].lower() not in never_native()
+        and not in_text("known-empty").fullmatch(member.filename)
     )

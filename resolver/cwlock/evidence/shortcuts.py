@@ -12,7 +12,7 @@ from cwlock.binary.signatures import in_text
 from cwlock.binary.twin import Twin
 from cwlock.compat import torch
 
-NATIVE_ONLY = "only the files that may be native were read"
+NATIVE_ONLY = "only the files that may hold GPU code were read"
 SAME_BUILD = "its large files have the sizes of a build that was scanned, and were not read"
 SAMPLED = "only its small libraries were read, and its kernels until their groups agreed"
 

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import functools
 import os
 import threading
 import time
@@ -65,7 +66,8 @@ class Http:
         self._environ = environ
         self._closed = False
         self._logins: dict[tuple[str, str, int], str] = {}
-        self._client: httpx.Client | None = None
+        self._clients: list[httpx.Client] = []
+        self._idle: list[httpx.Client] = []
         self._lock = threading.Lock()
 
     def adopt(self, url: str) -> str:
@@ -102,34 +104,46 @@ class Http:
             )
         return self._logins[origin]
 
-    def _connect(self) -> "httpx.Client":
-        import ssl
-
-        import httpx
-        import truststore
-
+    @contextlib.contextmanager
+    def _connection(self) -> Iterator["httpx.Client"]:
+        """A client serves one request at a time: a shared one polls all its sockets for each."""
         with self._lock:
             if self._closed:
                 raise FetchError("the run is over")
-            if self._client is None:
-                file, folder = (self._environ.get(f"SSL_CERT_{kind}") for kind in ("FILE", "DIR"))
-                context: ssl.SSLContext = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-                if file or folder:
-                    context = _trusting(file, folder)
-                try:
-                    self._client = httpx.Client(
-                        verify=context,
-                        headers={"User-Agent": f"cwlock/{__version__}", "Accept-Encoding": "gzip"},
-                        limits=httpx.Limits(max_keepalive_connections=2 * CONNECTIONS),
-                    )
-                except (httpx.InvalidURL, ImportError, ValueError):
-                    # The error's own text may hold the proxy's password.
-                    raise InputError(
-                        "cannot use the proxy settings",
-                        "check HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY; a SOCKS proxy "
-                        "needs the socksio package",
-                    ) from None
-            return self._client
+            if not self._idle:
+                self._clients.append(self._new_client())
+                self._idle.append(self._clients[-1])
+            client = self._idle.pop()
+        try:
+            yield client
+        finally:
+            self._idle.append(client)
+
+    @functools.cached_property
+    def _trust(self) -> "ssl.SSLContext":
+        import ssl
+
+        import truststore
+
+        file, folder = (self._environ.get(f"SSL_CERT_{kind}") for kind in ("FILE", "DIR"))
+        if file or folder:
+            return _trusting(file, folder)
+        return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+    def _new_client(self) -> "httpx.Client":
+        import httpx
+
+        headers = {"User-Agent": f"cwlock/{__version__}", "Accept-Encoding": "gzip"}
+        jar = self._clients[0].cookies.jar if self._clients else None
+        try:
+            return httpx.Client(verify=self._trust, headers=headers, cookies=jar)
+        except (httpx.InvalidURL, ImportError, ValueError):
+            # The error's own text may hold the proxy's password.
+            raise InputError(
+                "cannot use the proxy settings",
+                "check HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY; a SOCKS proxy "
+                "needs the socksio package",
+            ) from None
 
     def retrying(self, attempt: Callable[[], T], *, probe: bool = False) -> T:
         for number in range(1 if probe else ATTEMPTS - 1):
@@ -161,7 +175,10 @@ class Http:
             for _ in range(MAX_REDIRECTS):
                 self.activity.add("requests")
                 sent = {**headers, **self._authorization(url)}
-                with self._connect().stream("GET", url, headers=sent, timeout=timeout) as reply:
+                with (
+                    self._connection() as client,
+                    client.stream("GET", url, headers=sent, timeout=timeout) as reply,
+                ):
                     if not reply.has_redirect_location:
                         _check(url, reply)
                         yield reply
@@ -183,8 +200,8 @@ class Http:
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            if self._client:
-                self._client.close()
+            for client in self._clients:
+                client.close()
 
 
 def _trusting(file: str | None, folder: str | None) -> "ssl.SSLContext":

@@ -1,15 +1,18 @@
 """Fetching pages and metadata before the solver asks. A wrong guess costs only a request."""
 
+import bisect
 import functools
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Sequence
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from cwlock.compat.judge import Judge
 from cwlock.index.files import Files
 from cwlock.index.lookup import best_wheel
-from cwlock.index.page import File
+from cwlock.index.page import File, Release
 from cwlock.index.registry import Registry
 from cwlock.solve.asked import Asked
 from cwlock.solve.offered import python_allowed
@@ -60,8 +63,9 @@ class Prefetcher:
     def _likely_file(self, name: str, requirement: Requirement) -> File | None:
         page = self._registry.prefetch(name)
         pin = self._asked.pins.get(name)
-        pinned = [release for release in page.releases if pin and release.version == pin.version]
-        for release in (*pinned, *page.releases):
+        pinned = [each for each in page.releases if each.version == pin.version] if pin else []
+        start = _first_below(page.releases, requirement.specifier)
+        for release in itertools.chain(pinned, itertools.islice(page.releases, start, None)):
             if self._asked.cutoff and release.uploaded > self._asked.cutoff:
                 continue
             version = Version(release.version)
@@ -71,3 +75,17 @@ class Prefetcher:
             if file and not file.yanked and python_allowed(file.requires_python, self._host.python):
                 return page.locate(file)
         return None
+
+
+def _first_below(releases: Sequence[Release], specifiers: SpecifierSet) -> int:
+    """Where the releases begin that no bound is too low for."""
+    bounds = [each for each in specifiers if each.operator in ("<", "<=", "==", "~=")]
+
+    def is_low_enough(release: Release) -> bool:
+        version = Version(release.version)
+        return all(
+            bound.contains(version, True) or version < Version(bound.version.removesuffix(".*"))
+            for bound in bounds
+        )
+
+    return bisect.bisect_left(releases, True, key=is_low_enough) if bounds else 0
