@@ -35,7 +35,7 @@ class Table:
         return iter(self.data)
 
     def _path_to(self, key: str) -> str:
-        return ".".join(filter(None, (self.path, key)))
+        return f"{self.path}.{key}" if self.path and key else self.path or key
 
     def where(self, key: str = "") -> str:
         return ": ".join(filter(None, (self.file, self._path_to(key))))

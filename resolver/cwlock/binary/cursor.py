@@ -16,7 +16,7 @@ class Cursor:
         self._buffer = b""
         self._at = 0
         self._passed = position
-        self._found: dict[bytes, int] = {}
+        self._searched: dict[bytes, int] = {}
 
     @property
     def position(self) -> int:
@@ -29,7 +29,7 @@ class Cursor:
         self._passed += self._at
         self._buffer = self._buffer[self._at :] + chunk
         self._at = 0
-        self._found.clear()
+        self._searched.clear()
         return True
 
     def peek(self, count: int) -> bytes:
@@ -55,21 +55,24 @@ class Cursor:
     def find(self, *needles: bytes) -> bytes:
         """Move to the first that occurs, and give it; or move to the end, and give nothing."""
         while True:
-            at, needle = min((self._next(needle), needle) for needle in needles)
-            if at < len(self._buffer):
-                self._at = at
-                return needle
+            first, found = len(self._buffer), b""
+            for needle in needles:
+                if (at := self._before(first, needle)) < first:
+                    first, found = at, needle
+            if found:
+                self._at = first
+                return found
             # Joining the tail to the next chunk copies that chunk, so keep it only when needed.
             self._at = min(map(self._tail, needles))
             if not self._refill():
                 return b""
 
-    def _next(self, needle: bytes) -> int:
-        """Remembered, or each match of one needle would search the whole chunk for the others."""
-        if self._found.get(needle, -1) < self._at:
-            at = self._buffer.find(needle, self._at)
-            self._found[needle] = at if at >= 0 else len(self._buffer)
-        return self._found[needle]
+    def _before(self, limit: int, needle: bytes) -> int:
+        """Where it first begins, or else `limit`. No byte is searched twice for one needle."""
+        start = max(self._at, self._searched.get(needle, 0))
+        at = self._buffer.find(needle, start, limit + len(needle) - 1)
+        self._searched[needle] = at if at >= 0 else max(start, limit)
+        return at if at >= 0 else limit
 
     def _tail(self, needle: bytes) -> int:
         at = self._buffer.find(needle[:1], max(self._at, len(self._buffer) - len(needle) + 1))

@@ -97,7 +97,7 @@ def main(arguments: list[str]) -> int:
 
 def run() -> NoReturn:
     # A run makes many small objects and few cycles, so collecting often only costs time.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     # Wherever click is installed, httpx would spend 0.1 s on importing a command line of its own.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     if isinstance(sys.stdout, io.TextIOWrapper):

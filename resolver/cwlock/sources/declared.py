@@ -2,7 +2,6 @@
 
 import ast
 import configparser
-import email.parser
 import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
@@ -101,6 +100,8 @@ def from_metadata(text: str, *, complete: bool) -> Claim:
     """
     if not text:
         return Claim()
+    import email.parser
+
     message = email.parser.HeaderParser().parsestr(text)
     requires = _lines(" ".join(str(line).split()) for line in message.get_all("Requires-Dist", ()))
     dynamic = "requires-dist" in (str(field).lower() for field in message.get_all("Dynamic", ()))
