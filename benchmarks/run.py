@@ -30,11 +30,7 @@ UV = (
     f"{sys.executable} -m uv pip compile stack.in -q --python-version 3.12 --system-certs "
     f"--python-platform x86_64-manylinux_2_35 --exclude-newer {AS_OF}"
 ).split()
-UNKNOWN = [
-    ("torch==2.6.0", "--gpu=t4"),
-    ("torch==2.10.0", "--sm=121"),
-    ("torch==2.16.0", "--gpu=h100"),
-]
+UNKNOWN = [("torch==2.6.0", 75), ("torch==2.10.0", 121), ("torch==2.16.0", 90)]
 INFLATE = """
 import hashlib, struct, sys, zipfile
 from isal import isal_zlib
@@ -114,24 +110,26 @@ def scan(folder, runs):
 
 
 def unknown(folder, runs):
-    """Wheel data, which is the same in every run."""
-    for number, (pin, gpu) in enumerate(UNKNOWN):
-        env = {"CWLOCK_CATALOGUE": "none", "CWLOCK_CACHE_DIR": str(folder / f"cache{number}")}
-        command = [
-            *CWLOCK,
-            "audit",
-            "-",
-            "--verbose",
-            "--python=3.12",
-            "--indexes=pypi",
-            *gpu.split(),
-        ]
-        done = subprocess.run(
-            command, input=pin, env=os.environ | env, capture_output=True, text=True, cwd=folder
-        )
-        print(
-            f"| Audit of {pin}, with no catalogue | {megabytes(done.stderr):.0f} MB | | | 100 MB |"
-        )
+    """Wheel data, which is the same in every run. A resolve also reads torch's dependencies."""
+    for pin, sm in UNKNOWN:
+        sizes = []
+        for command in ("matrix", "resolve"):
+            project = tempfile.mkdtemp(dir=folder)
+            env = {
+                "CWLOCK_CATALOGUE": "none",
+                "CWLOCK_CACHE_DIR": project,
+                "CWLOCK_INDEXES": "pypi",
+            }
+            done = subprocess.run(
+                [*CWLOCK, command, pin, f"--sm={sm}", "--python=3.12", "--verbose"],
+                cwd=project,
+                env=os.environ | env,
+                capture_output=True,
+                text=True,
+                check=True,
+            )
+            sizes.append(f"{megabytes(done.stderr):.0f} MB")
+        print(f"| {pin}, uncatalogued | {sizes[0]}; {sizes[1]} with its stack | | | 100 MB |")
 
 
 def serve(shape, size, pipe):
