@@ -81,6 +81,21 @@ def test_its_login_is_used_and_never_shown(cwlock, server, other_server, url):
     assert "could not be fetched" in answer.result.text and "hush" not in answer.result.text
 
 
+def test_a_token_comes_from_the_environment_and_a_teammate_can_do_without(
+    cwlock, server, other_server, url
+):
+    other_server.auth = ("me", "hush")
+    named = url.replace("://", "://me:${TOKEN}@")
+    cwlock.write("cwlock.toml", f'catalogues = ["{named}"]')
+    assert not locked(cwlock, server, TOKEN="hush")[1]
+    answer, is_read = locked(cwlock, server)
+    assert is_read and "needs the variable TOKEN" in answer.result.text
+
+
+def test_a_file_url_is_a_path(cwlock, server, url):
+    assert not locked(cwlock, server, CWLOCK_CATALOGUE=(cwlock.folder / "team.txt").as_uri())[1]
+
+
 def test_one_that_is_no_longer_named_is_no_longer_trusted(cwlock, server, url):
     assert not locked(cwlock, server, CWLOCK_CATALOGUE=url)[1]
     assert locked(cwlock, server)[1]

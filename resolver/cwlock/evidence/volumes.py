@@ -13,10 +13,12 @@ from cwlock.evidence.catalogue import Volume
 from cwlock.evidence.rows import REMAKE, Rows
 from cwlock.evidence.symbol_table import SUFFIX, SymbolTable
 from cwlock.index.client import Client
+from cwlock.index.remote import local_path
+from cwlock.inputs.text import expand
 
 _URL = re.compile(r"https?://", re.IGNORECASE)
 # The colons of a URL's scheme, login and port do not end it.
-_LISTED = re.compile(rf"(?i:https?://[^/\s]*)?[^{os.pathsep}]*")
+_LISTED = re.compile(rf"(?i:(?:https?|file)://[^/\s]*)?[^{os.pathsep}]*")
 
 Notice = Callable[[str, str], None]
 
@@ -53,9 +55,13 @@ def in_use(
 def named(name: str, base: str, client: Client, notice: Notice) -> Iterator[Volume]:
     """Nothing for a URL that cannot be fetched, and never was."""
     if not _URL.match(name):
-        yield on_disk(os.path.normpath(os.path.join(base, name)))
+        yield on_disk(local_path(name) or os.path.normpath(os.path.join(base, name)))
         return
-    url = client.http.adopt(name)
+    try:
+        url = client.http.adopt(expand(name, client.environ))
+    except InputError as error:
+        notice(f"a catalogue is left out: {error.message}", error.hint)
+        return
     address, mark, query = url.partition("?")
 
     def symbols() -> SymbolTable:

@@ -23,10 +23,8 @@ def worth_reading(supply: Supply) -> set[str]:
     }
     doubtful = set(_doubtful(supply))
     for member, users in supply.consumers():
-        declared, is_no_newer = (
-            supply.declared(member),
-            _is_no_newer(supply, member, _runtime(supply, member)),
-        )
+        declared = supply.declared(member)
+        is_no_newer = _is_no_newer(supply, member, _runtime(supply, member))
         for _, _, (supplier, *_) in supply.imports(member, users):
             if supplier.name in doubtful or not (declared.get(supplier.name) or is_no_newer):
                 names.add(supplier.name)
@@ -50,10 +48,9 @@ def sample_doubt(supply: Supply, is_whole: bool) -> str:
     is_lacking = any(fault.finding.package == torch.NAME for fault in faults)
     if is_off or is_lacking:
         return "the libraries that it links"
+    release = framework.judgement.release
     for member, users in supply.consumers():
-        if member is not framework and not _is_no_newer(
-            supply, member, framework.judgement.release
-        ):
+        if member is not framework and not _is_no_newer(supply, member, release):
             suppliers = (each for _, _, some in supply.imports(member, users) for each in some)
             if any(each is framework for each in suppliers):
                 return "the symbols of the libraries that it brings"
