@@ -214,6 +214,17 @@ def test_a_scan_in_the_cache_speaks_for_another_index(cwlock, server):
     assert server.bytes_sent(r"other.*\.whl$") < MB
 
 
+@pytest.mark.parametrize(("scanned", "is_twin"), [("1", True), ("1+cu12torch2.8", False)])
+def test_another_label_is_another_build(cwlock, server, scanned, is_twin):
+    files = {"ext/libkernels.so": library(NEW, noise(6), abi="")}
+    server.add(wheel("ext", scanned, files=files), at="other")
+    server.add(wheel("ext", "1+cu12torch2.9", files=files))
+    assert resolve(cwlock, "ext", f"--index-url={server.url}/other").status == 0
+    server.log.clear()
+    assert resolve(cwlock, "ext", "--reset", "-U").versions == {"ext": "1+cu12torch2.9"}
+    assert (server.bytes_sent(r"\.whl$") < MB) == is_twin
+
+
 def test_a_shortcut_speaks_only_for_the_index_that_it_read(cwlock, server):
     """Its hash was not checked, so an index could claim another's."""
     honest, forged = (

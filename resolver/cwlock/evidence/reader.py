@@ -20,7 +20,7 @@ from cwlock.compat.model import Evidence, Inferred, Member, Scanned, Stack, Unre
 from cwlock.errors import OfflineError
 from cwlock.evidence.catalogue import Catalogue, project_of
 from cwlock.evidence.shortcuts import abridged
-from cwlock.evidence.store import Store, release_of
+from cwlock.evidence.store import Store, kindred, release_of
 from cwlock.index.client import Client
 from cwlock.index.definitions import Index
 from cwlock.index.files import Files
@@ -117,7 +117,7 @@ class Reader:
     def _relatives(self, file: File) -> Iterator[Facts]:
         """What is known of the other wheels of its release, on any index."""
         for row in list(self.catalogue.of_project(project_of(file.filename)).values()):
-            if release_of(row.filename) == release_of(file.filename):
+            if release_of(row.filename) in kindred(file.filename):
                 yield self.catalogue.facts(row)
         yield from self._store.of_release(file)
 

@@ -39,9 +39,8 @@ def abridged(
     needed = sum(member.compress_size for member in parts.unread if not is_probed(member))
     names = [_name(member) for member in parts.unread]
     may_sample = core and size > 4 * GAP and torch.gpu_builds(names) <= {"cuda"}
-    if not may_sample and size - needed + (twin.spared if twin else 0) < max(
-        _WORTH * size, 2 * GAP
-    ):
+    saved = size - needed + (twin.spared if twin else 0)
+    if not may_sample and saved < max(_WORTH * size, 2 * GAP):
         return None
     parts.read(lambda member: is_build_record(member.filename))
     record = parts.builder.facts()

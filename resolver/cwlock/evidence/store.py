@@ -14,9 +14,15 @@ _KEPT_OF_A_RELEASE = 16
 
 
 def release_of(filename: str) -> str:
-    """The same for the wheels of one release in every flavour, for one kind of processor."""
-    version = "".join(filename.split("-")[1:2]).partition("+")[0]
-    return f"{project_of(filename)} {version} {filename.rpartition('_')[2]}"
+    """The same for the wheels of one release, label and kind of processor."""
+    version = "".join(filename.split("-")[1:2])
+    return f"{project_of(filename)} {filename.rpartition('_')[2]} {version}"
+
+
+def kindred(filename: str) -> list[str]:
+    """The releases that may hold its build. Under another label, that is another by definition."""
+    release = release_of(filename)
+    return list(dict.fromkeys([release, release.partition("+")[0]]))
 
 
 def _by_place(file: File) -> str:
@@ -35,7 +41,8 @@ class Store:
         return self._at(self._files.key(file)) or self._at(_by_place(file))
 
     def of_release(self, file: File) -> Iterator[Facts]:
-        scans = map(self._at, self._cache.get("facts", release_of(file.filename)) or ())
+        lists = (self._cache.get("facts", release) or () for release in kindred(file.filename))
+        scans = (self._at(key) for keys in lists for key in keys)
         return (scan.facts for scan in scans if scan)
 
     def put(self, file: File, scan: Scanned) -> None:
