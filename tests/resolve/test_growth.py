@@ -60,6 +60,14 @@ def test_the_search_for_a_remedy_is_bounded(cwlock, server):
     assert answer.finding("search-limit")["severity"] == "note"
 
 
+def test_the_search_for_a_remedy_stops_downloading(cwlock, server):
+    unfit_releases(server)
+    program = LIMITED.replace("MAX_RELEASES", "MAX_BYTES")
+    answer = ask(cwlock, "audit", "-", "--sm=120", stdin="ext==1", program=("-c", program))
+    assert answer.finding("search-limit")["severity"] == "note"
+    assert len({request.path for request in server.requests(r"\.whl$")}) == 2
+
+
 def test_a_flavour_that_cannot_win_is_not_searched(cwlock, server):
     """Each old release of the app would be opened for the flavours that have no torch."""
     publish(server, torch("2.9.0", "12.8"), torch("2.6.0", "12.4", requires=["older"]))

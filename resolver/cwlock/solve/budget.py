@@ -37,13 +37,15 @@ class Budget:
         self._last[rejection.candidate.name] = rejection
 
     def check(self, name: str) -> None:
-        """Before a wheel of that package is read."""
+        """Before another wheel of that package is tried."""
         sizes = self._sizes.get(name, {})
         if len(sizes) >= MAX_REJECTED_WHEELS or sum(sizes.values()) >= MAX_REJECTED_BYTES:
             last = self._last[name]
             raise GaveUp(
                 f"none of {len(sizes)} wheels of {name} fits ({last.candidate}: {last.reason})"
             )
+
+    def check_downloads(self) -> None:
         if not self._can_download():
             self.is_spent = True
             raise GaveUp("it has downloaded too much")

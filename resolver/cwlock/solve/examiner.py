@@ -68,6 +68,7 @@ class Examiner:
                 ]
             if any(learned) or self._learn_from_sample(solution) or self._learn_links(solution):
                 return False
+        self._budget.check_downloads()
         stack = looked_closer(self._stack(solution), self._judge, is_whole=True)
         read = [m for name, m in stack.items() if m is not self.members[solution[name]]]
         learned = [self._learn(self._choice(solution[m.name]), m, solution) for m in read]
@@ -154,6 +155,7 @@ class Examiner:
         return 1 if name in self._requested or self._knowledge.is_special(name) else 2
 
     def _member(self, choice: Choice) -> Member:
+        self._budget.check_downloads()
         candidate, file = choice.candidate, choice.file
         name, requires = candidate.name, tuple(self._graph.environment.applying(choice.requires))
 
