@@ -33,7 +33,7 @@ def real_pypi(request, tmp_path):
     """The command line with this machine's own index settings, and an empty cache."""
     marked = any(map(request.node.get_closest_marker, ("pypi", "heavy")))
     assert marked, "a test that reads real PyPI must be marked pypi or heavy"
-    return Runner(tmp_path, dict(os.environ), timeout=3600)
+    return Runner(tmp_path, {**os.environ, "UV_PYTHON_DOWNLOADS": "never"}, timeout=3600)
 
 
 @pytest.fixture(scope="session")
