@@ -109,13 +109,11 @@ def matrix(packages: Names, releases: int, session: Session, **options: Unpack[O
         collect(invocation, settings, session.folder, locking=False), settings
     ) as request:
         for text in listed(packages):
+            name = normalise(parse_typed(text).name)
             files = dict(_wheels(text, request, spec, last=True))
             for release in last_patches(files)[:releases]:
                 file = files[release]
-                name, evidence = (
-                    normalise(parse_typed(text).name),
-                    request.reader.scanned(file, may_sample=True),
-                )
+                evidence = request.reader.scanned(file, may_sample=True)
                 member = Member(name, release.version, evidence, is_pure=file.is_pure)
                 specs = (each._replace(driver=driver) for each in columns.values())
                 targets = (

@@ -111,8 +111,7 @@ class Survey:
     def _is_plain(self, member: Member) -> bool:
         """GPU code comes first to the newest wheel for Linux x86_64, so that is read too."""
         name, knowledge, reader = member.name, self._request.knowledge, self._request.reader
-        names = (name, *(requirement.name.lower() for requirement in member.requires))
-        is_near = any(map(knowledge.toolkit.near_gpus.fullmatch, names))
+        is_near = knowledge.toolkit.is_near_gpus(name, member.requires)
         if is_near or knowledge.is_special(name) or not self._request.plan.pypi:
             return False
         if name in self.catalogue.plain:

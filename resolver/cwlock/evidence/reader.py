@@ -78,9 +78,7 @@ class Reader:
             return Inferred("AMD's and Intel's runtimes go by their names")
         if "-macosx_" in file.filename:
             return Inferred("a wheel for macOS holds no CUDA code")
-        # A project that is near GPUs may gain GPU code in any release.
-        names = (name, *(requirement.name.lower() for requirement in requires))
-        if self._is_plain(file) and not any(map(toolkit.near_gpus.fullmatch, names)):
+        if self._is_plain(file) and not toolkit.is_near_gpus(name, requires):
             return Inferred("PyPI's wheels of this project hold no GPU code", read)
         return self.scanned(file, may_sample=True)
 
@@ -89,7 +87,7 @@ class Reader:
         if large := self._too_large(file):
             return large
         known = self._known(file)
-        if known and (may_sample or not known.facts.sampled) and not self._is_outdated(known):
+        if known and (may_sample or not known.facts.sampled) and not self._is_outdated(known.facts):
             return self._noted(file, known)
         if file.sha256 and not self.files.holds_native_files(file):
             return Inferred("its listing shows no native file")
@@ -116,8 +114,9 @@ class Reader:
 
     def _relatives(self, file: File) -> Iterator[Facts]:
         """What is known of the other wheels of its release, on any index."""
+        releases = kindred(file.filename)
         for row in list(self.catalogue.of_project(project_of(file.filename)).values()):
-            if release_of(row.filename) in kindred(file.filename):
+            if release_of(row.filename) in releases:
                 yield self.catalogue.facts(row)
         yield from self._store.of_release(file)
 
@@ -197,9 +196,8 @@ class Reader:
                 return stored
         return Scanned(listed, file.sha256) if listed else None
 
-    def _is_outdated(self, scan: Scanned) -> bool:
+    def _is_outdated(self, facts: Facts) -> bool:
         """Facts without symbols will do for a wheel that has none to give or to take."""
-        facts = scan.facts
         is_provider = any(
             in_text("providers").fullmatch(each.name)
             for each in facts.libraries

@@ -32,9 +32,9 @@ def abridged(
 
     `relatives` are the other wheels of its release. The framework's `core` allows a sample.
     """
-    parts, size = Parts(archive, progress), archive.blob.size
     if len({member.filename for member in archive.members}) < len(archive.members):
         return None
+    parts, size = Parts(archive, progress), archive.blob.size
     twin = Twin.among(relatives, parts.unread)
     needed = sum(member.compress_size for member in parts.unread if not is_probed(member))
     names = [_name(member) for member in parts.unread]
@@ -44,12 +44,11 @@ def abridged(
         return None
     parts.read(lambda member: is_build_record(member.filename))
     record = parts.builder.facts()
-    if twin and twin.has_record_of(record):
-        alike = twin.alike
-        if not may_sample or twin.spared > _BEATS_A_SAMPLE * needed:
-            parts.read(lambda member: member not in alike)
-            if facts := twin.completing(parts.builder.facts()):
-                return facts, SAME_BUILD
+    is_cheapest = twin and (not may_sample or twin.spared > _BEATS_A_SAMPLE * needed)
+    if twin and is_cheapest and twin.has_record_of(record):
+        parts.read(lambda member: member not in twin.alike)
+        if facts := twin.completing(parts.builder.facts()):
+            return facts, SAME_BUILD
     if core and may_sample and (facts := _sample(parts, core, record)):
         return facts, SAMPLED
     parts.read(lambda _: True)

@@ -1,9 +1,10 @@
 """The tables of rules.toml other than its rules. docs/rules.md describes their fields."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
@@ -88,6 +89,11 @@ class ToolkitNames(NamedTuple):
             if (key := field.replace("_", "-"))
         }
         return cls(**patterns, unsuffixed_major=own.over(shipped).number("unsuffixed-major") or 0)
+
+    def is_near_gpus(self, name: str, requires: Iterable[Requirement]) -> bool:
+        """Such a project may gain GPU code in any release."""
+        names = (name, *(requirement.name.lower() for requirement in requires))
+        return any(map(self.near_gpus.fullmatch, names))
 
     def is_nvidias(self, name: str) -> bool:
         return bool(self.libraries.fullmatch(name) or self.tools.fullmatch(name))

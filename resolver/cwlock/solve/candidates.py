@@ -64,6 +64,11 @@ class Candidate:
         return bool(index and index.role == "beside" and index.is_by_flavour(self.name))
 
     @property
+    def files(self) -> list[File]:
+        """Those of its release, where a page lists that."""
+        return self.page.files(self.release) if self.release else []
+
+    @property
     def source(self) -> str:
         return self.index.name if self.index else self.direct.source if self.direct else ""
 

@@ -137,10 +137,7 @@ class Examiner:
         scans = self._reader.releases(self._judge.target.host)
         candidates = [c for c in self._graph.candidates[torch.NAME] if c.public in scans]
         listing = {
-            c
-            for c in candidates
-            if c.release
-            and any(f.sha256 == scans[c.public].sha256 for f in c.page.files(c.release))
+            c for c in candidates if any(f.sha256 == scans[c.public].sha256 for f in c.files)
         }
         listed = {candidate.public for candidate in listing}
         return {
@@ -179,9 +176,9 @@ class Examiner:
             return unbuilt if choice.recipe else self._judge.judged(unbuilt)
         assert file is not None
         evidence = self._reader.wheel(file, requires)
-        if evidence is NOT_SCANNED and candidate.release:
+        if evidence is NOT_SCANNED:
             # The same release for another Python may reject a wheel, and never accepts one.
-            other = self._reader.for_other_python(file, candidate.page.files(candidate.release))
+            other = self._reader.for_other_python(file, candidate.files)
             if other and self._rejection(candidate, stand_in := self._judge.judged(member(other))):
                 return stand_in
         return self._judge.judged(member(evidence))

@@ -9,7 +9,6 @@ from cwlock.solve.candidates import Candidate
 from cwlock.solve.causes import Need
 from cwlock.solve.resolver import Resolver
 from cwlock.solve.search import ABSENT, GaveUp, Impossible
-from cwlock.solve.selection import Choice
 from cwlock.solve.window import Solution
 from cwlock.target.amd import rocm_in
 from cwlock.target.model import Amd, Nvidia
@@ -106,7 +105,7 @@ def _asks_for_framework(resolver: Resolver) -> bool:
     if not isinstance(resolver.target.device, Nvidia) or torch.NAME in requested:
         return torch.NAME in requested
     resolver.graph.roots()  # starts their fetches together
-    choices = (choice for choice in map(resolver.newest, requested) if isinstance(choice, Choice))
+    choices = filter(None, map(resolver.newest, requested))
     edges = (edge for choice in choices for edge in resolver.graph.edges_of(choice.candidate))
     return any(edge.node == torch.NAME and not edge.allowed & ABSENT for edge in edges)
 

@@ -56,7 +56,7 @@ class Graph:
         self._ties: dict[Candidate, list[Edge]] = {}
         self._apart: dict[str, list[str]] = defaultdict(list)
         self._edges: dict[tuple[Candidate, str], list[Edge]] = {}
-        self._fetched: dict[str, set[Candidate]] = {}
+        self._fetched: set[Candidate] = set()
         self._visits: Counter[str] = Counter()
 
     def roots(self) -> list[Edge]:
@@ -104,6 +104,11 @@ class Graph:
             self.budget.open(str(candidate))
             self._look_ahead(candidate)
         return choice
+
+    def first_choice(self, name: str, mask: int = -1) -> Choice | None:
+        """The best within the mask that could be chosen, as far as shows without a scan."""
+        choices = map(self.choice, self.candidates.within(name, mask))
+        return next((choice for choice in choices if isinstance(choice, Choice)), None)
 
     # What scans add
 
@@ -186,10 +191,8 @@ class Graph:
             if normalise(tool.name) == torch.NAME:
                 why = (tool.specifier and recipe.why_bounds) or "to be built"
                 edge = next(self._require(build, tool, why))
-                options = self.candidates.within(
-                    torch.NAME, edge.allowed & self.candidates.own_bounds(torch.NAME)
-                )
-                if all(isinstance(self.choice(option), Rejection) for option in options):
+                allowed = edge.allowed & self.candidates.own_bounds(torch.NAME)
+                if not self.first_choice(torch.NAME, allowed):
                     return edge
         return None
 
@@ -201,10 +204,9 @@ class Graph:
             return
         start = self.candidates.place(candidate) + 1
         end = start + min(self._visits[name], _LOOK_AHEAD)
-        fetched = self._fetched.setdefault(name, set())
         for coming in self.candidates[name][start:end]:
-            if coming not in fetched and not coming.variant:
-                fetched.add(coming)
+            if coming not in self._fetched and not coming.variant:
+                self._fetched.add(coming)
                 file = self.selector.file_or_none(coming)
                 if file and file.is_wheel:
                     self._prefetcher.metadata(file)

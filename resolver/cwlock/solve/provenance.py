@@ -47,7 +47,7 @@ def provenance(
 def _installed_from_source(resolver: Resolver, candidate: Candidate) -> Finding:
     """Where others have compiled wheels, this build needs a compiler too."""
     severity: Severity = "warning" if candidate.page.native else "note"
-    files = candidate.page.files(candidate.release) if candidate.release else []
+    files = candidate.files
     host = resolver.target.host
     minors = {int(m[1]) for f in files if (m := re.search(r"-cp3(\d+)-", f.filename))}
     others = [host._replace(python=(3, minor)) for minor in sorted(minors)]

@@ -98,13 +98,11 @@ class Resolver:
 
     def can_have(self, name: str) -> bool:
         """Whether any of its releases could be chosen, as far as shows without a scan."""
-        return any(isinstance(self.graph.choice(each), Choice) for each in self.candidates[name])
+        return self.graph.first_choice(name) is not None
 
     def newest(self, name: str) -> Choice | None:
         """The first within the user's bounds that could be chosen, if all else gave way."""
-        allowed = self.candidates.within(name, self.candidates.own_bounds(name))
-        choices = map(self.graph.choice, allowed)
-        return next((choice for choice in choices if isinstance(choice, Choice)), None)
+        return self.graph.first_choice(name, self.candidates.own_bounds(name))
 
     def moved_pins(self, solution: Solution) -> set[str]:
         """Those that are at another release. Another build of the same one has not moved."""

@@ -170,9 +170,9 @@ class Selector:
     def _told(self, candidate: Candidate, file: File | None) -> Unread:
         """The framework's wheels of one release and platform are all for one CUDA."""
         is_framework = self._judge.knowledge.traits(candidate.name).framework
-        if not (is_framework and self._has_gpu and file and candidate.release):
+        if not (is_framework and self._has_gpu and file):
             return Unread("")
-        known = self._reader.for_other_python(file, candidate.page.files(candidate.release))
+        known = self._reader.for_other_python(file, candidate.files)
         return Unread("", known.facts.cuda if known else "")
 
     def _objection(self, candidate: Candidate, member: Member) -> Rejection | None:
@@ -293,7 +293,7 @@ class Selector:
         self, candidate: Candidate, stated: tuple[str, ...] | None
     ) -> tuple[str, ...] | None:
         """A wheel's requirements go first: they name the torch that the release was tested with."""
-        files = candidate.page.files(candidate.release) if candidate.release else []
+        files = candidate.files
         wheel = None
         if candidate.build and (stated is None or candidate.name not in self._asked.build):
             wheel = best_wheel(files, self._host)

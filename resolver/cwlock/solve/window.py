@@ -167,10 +167,9 @@ class AgeWindow:
             if "[" in edge.node:
                 continue
             no_other = not edge.allowed & ABSENT and graph.size(edge.node) == 1
-            if no_other or graph.judge.knowledge.traits(edge.node).framework:
-                options = graph.candidates.within(edge.node, edge.allowed)
-                if all(isinstance(graph.choice(option), Rejection) for option in options):
-                    return False
+            is_checked = no_other or graph.judge.knowledge.traits(edge.node).framework
+            if is_checked and not graph.first_choice(edge.node, edge.allowed):
+                return False
         return True
 
 
