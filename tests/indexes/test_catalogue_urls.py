@@ -114,3 +114,13 @@ def test_a_file_out_of_order_and_saved_on_windows_gives_the_same(cwlock, server)
     header, *rows = (cwlock.folder / "team.txt").read_text().splitlines()
     cwlock.write("team.txt", "\ufeff" + " \r\n".join([header, "", *reversed(rows)]))
     assert not locked(cwlock, server, *names, CWLOCK_CATALOGUE="team.txt")[1]
+
+
+def test_an_empty_row_of_format_1_does_not_replace_a_fuller_one(cwlock, server):
+    dist = extension("ext", "1", NEW, requires=())
+    server.add(dist)
+    assert cwlock("index", "build", "ext", "-o", "team.txt").status == 0
+    header = "# cwlock catalogue, format 1. Written by `cwlock index`."
+    cwlock.write("old.txt", f"{header}\nwheel {dist.filename} {dist.sha256} {{}}\n")
+    answer, _ = locked(cwlock, server, CWLOCK_CATALOGUE="team.txt:old.txt")
+    assert answer.packages["ext"]["verdict"] == "native"

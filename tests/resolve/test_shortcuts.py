@@ -245,3 +245,17 @@ def test_a_damaged_part_is_an_error(cwlock, server):
     server.put(path, dist.content[: MB // 2] + b"!" + dist.content[MB // 2 + 1 :])
     result = cwlock("resolve", "a", "--sm=120")
     assert result.status == 3 and "checksum is wrong" in result.text
+
+
+def test_a_sample_is_forgotten_when_the_whole_file_has_another_hash(cwlock, server):
+    listed, served = large_torch(groups=(HOPPER,) * 80), large_torch()
+    server.add(served)
+    path = f"/files/{served.filename}"
+    page = f'<a href="{path}#sha256={listed.sha256}">{served.filename}</a>'
+    server.put("/simple/torch/", page, "text/html")
+    assert resolve(cwlock, "torch").status == 0
+    server.ranges = False
+    assert "not the stated" in cwlock("inspect", "torch==2.9.0").text
+    server.ranges = True
+    server.put(path, listed.content)
+    assert resolve(cwlock, "torch", "-U").status == 1

@@ -18,7 +18,8 @@ from cwlock.evidence.rows import REMAKE, Rows, joined
 from cwlock.evidence.symbol_table import SUFFIX, SymbolTable
 from cwlock.target.markers import normalise
 
-_UNLINKED = '{"unlinked":true'
+# How the rows of format 1 begin. They know less, and so never replace another's.
+_OLDER = ('{"unlinked":true', "{}")
 
 
 class Volume(NamedTuple):
@@ -57,7 +58,7 @@ class Catalogue:
         for volume in self._volumes:
             for _, *words in volume.rows.between(f"wheel {first}", f"wheel {last}"):
                 row = Row(*words)
-                if row.sha256 not in rows or not row.text.startswith(_UNLINKED):
+                if row.sha256 not in rows or not row.text.startswith(_OLDER):
                     rows[row.sha256] = row
         return rows
 

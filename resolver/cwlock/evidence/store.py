@@ -7,7 +7,7 @@ from cwlock.binary.facts import Facts
 from cwlock.binary.symbols import Exports
 from cwlock.compat.model import Scanned
 from cwlock.evidence.catalogue import project_of
-from cwlock.index.files import Files
+from cwlock.index.files import Files, place_key
 from cwlock.index.page import File
 
 _KEPT_OF_A_RELEASE = 16
@@ -25,11 +25,6 @@ def kindred(filename: str) -> list[str]:
     return list(dict.fromkeys([release, release.partition("+")[0]]))
 
 
-def _by_place(file: File) -> str:
-    """A shortcut has not checked the hash, so it speaks only for the place that it read from."""
-    return f"{file.sha256} {file.url.partition('?')[0]}"
-
-
 class Store:
     """Keeps each scan under its file, and lists the full ones under their release."""
 
@@ -38,7 +33,7 @@ class Store:
         self._cache = files.client.cache
 
     def get(self, file: File) -> Scanned | None:
-        return self._at(self._files.key(file)) or self._at(_by_place(file))
+        return self._at(self._files.key(file)) or self._at(place_key(file))
 
     def of_release(self, file: File) -> Iterator[Facts]:
         lists = (self._cache.get("facts", release) or () for release in kindred(file.filename))
@@ -46,7 +41,7 @@ class Store:
         return (scan.facts for scan in scans if scan)
 
     def put(self, file: File, scan: Scanned) -> None:
-        key, facts = _by_place(file) if scan.shortcut else self._files.key(file), scan.facts
+        key, facts = place_key(file) if scan.shortcut else self._files.key(file), scan.facts
         row = (facts.to_json(), scan.sha256, scan.shortcut, bytes(facts.exports or b""))
         self._cache.put("facts", key, row)
         if facts.sizes and not facts.sampled:

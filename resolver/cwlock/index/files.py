@@ -22,6 +22,11 @@ MAX_SDIST = 2 << 30
 _KEPT_DOWNLOADS = 4
 
 
+def place_key(file: File) -> str:
+    """For a read that has not checked the hash, and so speaks only for the place it read from."""
+    return f"{file.sha256} {file.url.partition('?')[0]}"
+
+
 class Files:
     """The contents of files, by way of the cache.
 
@@ -58,7 +63,8 @@ class Files:
         """Whatever was read from parts of a file that proves damaged may be wrong as well."""
         for what in ("metadata", "native", "built-with"):
             self.client.cache.drop("files", f"{what} {file.sha256}")
-        self.client.cache.drop("facts", file.sha256)
+        for key in (file.sha256, place_key(file)):
+            self.client.cache.drop("facts", key)
 
     def key(self, file: File) -> str:
         """A file without a hash can be replaced under its name. Its last CRCs show that."""

@@ -81,7 +81,7 @@ class Listing(NamedTuple):
         return self._replace(links=links)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=4096)
 def _is_useful(*tags: str) -> bool:
     return bool(_USEFUL_TAGS.search("-" + "-".join(tags)))
 
