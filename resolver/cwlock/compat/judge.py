@@ -1,11 +1,10 @@
 """The one judge: resolve, audit, inspect and matrix all get their verdicts and findings here."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from packaging.requirements import Requirement
 
-from cwlock.compat import links, torch
+from cwlock.compat import clashes, links, loader, torch
 from cwlock.compat.amd.judge import AmdJudge
 from cwlock.compat.cpu import CpuJudge
 from cwlock.compat.intel import IntelJudge
@@ -21,7 +20,6 @@ from cwlock.compat.model import (
     Weight,
 )
 from cwlock.compat.nvidia.judge import NvidiaJudge
-from cwlock.compat.nvidia.labels import named_major
 from cwlock.findings import SEVERITIES, Code, Finding
 from cwlock.knowledge.base import Knowledge, Rules, without_cuda
 from cwlock.knowledge.rules import Rule
@@ -52,14 +50,7 @@ class Judge:
         """Return the member with its judgement, and without its optional libraries."""
         member = self._without_optional_libraries(member)
         judgement = self.device.judge(member)
-        findings, glibc = list(judgement.findings), self.target.host.system
-        # A wheel's symbols can need a newer glibc than its manylinux tag says, and a `linux_*` tag
-        # says nothing about glibc.
-        needed = max((each.glibc for each in judgement.loaded if each.glibc), default=glibc)
-        if needed > glibc:
-            text = f"{{it}} needs glibc {needed}, and the target has {glibc}"
-            hint = f"use a newer system (--glibc {needed}), or another build"
-            findings.append(Finding.about(member.name, Code.GLIBC_TOO_OLD, "error", text, hint))
+        findings = [*judgement.findings, *loader.findings(member, judgement, self.target.host)]
         softened = tuple(map(self._softened, findings))
         return member._replace(judgement=judgement._replace(findings=softened))
 
@@ -134,7 +125,7 @@ class Judge:
         findings = [
             *map(self._softened, self.device.review(stack)),
             *self._own_findings(stack),
-            *self._clash_findings(stack),
+            *clashes.findings(stack, self.knowledge),
             *(self._softened(fault.finding) for fault in self.faults(stack, is_whole=is_whole)),
         ]
         if unseen := self.full_scan_reason(stack, is_whole=is_whole):
@@ -148,15 +139,6 @@ class Judge:
                 if not rule.on_pypi:
                     declared += self._rule_findings(rule, member, stack)
         return _without_duplicates(findings, declared)
-
-    def clashes(self, names: Iterable[str]) -> list[list[str]]:
-        """Return the groups of packages that overwrite each other's files."""
-        families = defaultdict(list)
-        for name in sorted(names):
-            for pattern in self.knowledge.clashes:
-                if match := pattern.fullmatch(name):
-                    families[match[1]].append(name)
-        return [family for family in families.values() if len(family) > 1]
 
     def _softened(self, finding: Finding) -> Finding:
         """Lower the severity of a finding about a library or kernels that are optional."""
@@ -195,26 +177,6 @@ class Judge:
         # NVIDIA's libraries hold kernels for other GPUs, and never pick those.
         is_about_side_kernels = finding.code in _SIDE_KERNELS and finding.severity == "warning"
         return is_about_side_kernels and self.knowledge.toolkit.is_nvidias(member.name)
-
-    def _clash_findings(self, stack: Stack) -> Iterator[Finding]:
-        torch_member = stack.get(torch.NAME)
-        torch_needs = torch_member.needs if torch_member else set()
-        torch_majors = torch_member.judgement.majors if torch_member else frozenset()
-
-        def suits_torch(name: str) -> tuple[bool, bool, str]:
-            return name in torch_needs, named_major(name, self.knowledge) in torch_majors, name
-
-        for family in self.clashes(stack):
-            keep = max(family, key=suits_torch)
-            is_used = keep in torch_needs or any(stack[name].requested for name in family)
-            for name in set(family) - {keep}:
-                yield Finding(
-                    Code.FILE_CLASH,
-                    "error" if is_used else "warning",
-                    name,
-                    f"{name} and {keep} install the same files, and the last one installed wins",
-                    f"remove {name}, then reinstall {keep}",
-                )
 
     def _rule_findings(self, rule: Rule, member: Member, stack: Stack) -> Iterator[Finding]:
         if rule.severity == "error" and not member.requested and not rule.steers:

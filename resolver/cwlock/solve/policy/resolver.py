@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from cwlock.compat import torch
+from cwlock.compat import clashes, torch
 from cwlock.compat.model import Member
 from cwlock.errors import InputError
 from cwlock.findings import Code, Finding
@@ -165,7 +165,7 @@ class Resolver:
         """Keep packages that overwrite each other apart. False if that has been tried for all."""
         are_new = [
             self.graph.keep_apart(first, other)
-            for first, *others in self.context.judge.clashes(solution)
+            for first, *others in clashes.families(solution, self.context.knowledge)
             for other in others
         ]
         return any(are_new)
