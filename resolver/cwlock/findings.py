@@ -33,6 +33,7 @@ class Code(StrEnum):
     TORCH_ABI = "torch-abi"
     UNDEFINED_SYMBOL = "undefined-symbol"
     MISSING_LIBRARY = "missing-library"
+    IMPORT_ERROR = "import-error"
     UNMET_REQUIREMENT = "unmet-requirement"
     JIT_TOOLCHAIN = "jit-toolchain"
     FILE_CLASH = "file-clash"

@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from typing import NamedTuple, Unpack
 
-from cwlock.api.options import Options, Paths, listed, parsed
+from cwlock.api.options import AuditOptions, Paths, listed, parsed
 from cwlock.api.results import AuditResult, Examined, Package
 from cwlock.auditing import audit_target, pin_files, pinned, remedies, stack
 from cwlock.auditing.stack import Audit, Surroundings
@@ -56,7 +56,7 @@ def audit(
     target: str = "",
     piped: str = "",
     session: Session | None = None,
-    **options: Unpack[Options],
+    **options: Unpack[AuditOptions],
 ) -> AuditResult:
     """Judges files of pins, or the environment `env`. `piped` is the text of the file `-`.
 

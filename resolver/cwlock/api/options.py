@@ -31,6 +31,7 @@ _COMMA_LISTS = (
     "nightly",
     "run_setup",
     "no_rules",
+    "imports",
     "indexes",
 )
 
@@ -55,7 +56,13 @@ class Options(TypedDict, total=False):
     exclude_newer: str
 
 
-class ResolveOptions(Options, total=False):
+class AuditOptions(Options, total=False):
+    """The modules that must import, besides those of the requested packages."""
+
+    imports: Names
+
+
+class ResolveOptions(AuditOptions, total=False):
     """What to lock, besides the requirements."""
 
     files: Paths

@@ -36,6 +36,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="audit each file separately, for each target in the settings",
     )
+    options.add_imports(parser)
     options.add_target(parser)
     options.add_sources(parser)
 

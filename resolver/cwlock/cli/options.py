@@ -56,6 +56,16 @@ def add_sources(parser: argparse.ArgumentParser) -> None:
     add("--no-scan", action="store_true", help="do not download wheels to check their GPU code")
 
 
+def add_imports(parser: "argparse._ActionsContainer") -> None:
+    parser.add_argument(
+        "--import",
+        dest="imports",
+        action="append",
+        metavar="MODULE",
+        help="a module that the project uses, and that must import, such as transformers.trainer",
+    )
+
+
 def add_lock(parser: argparse.ArgumentParser, flag: str = "lock") -> None:
     help = "the lock file (default: pylock.toml)"
     parser.add_argument(flag, nargs="?" if flag == "lock" else None, metavar="LOCK", help=help)

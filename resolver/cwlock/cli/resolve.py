@@ -57,6 +57,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="include every extra of the project",
     )
     repeated("--group", "groups", "NAME", "include this dependency group of the project")
+    options.add_imports(inputs)
     repeated("--build", "build", "PKG", "build this package from source")
     repeated("--no-build", "no_build", "PKG", "never build this package from source")
     repeated(

@@ -149,6 +149,10 @@ def _normalised(options: Invocation, origin: str) -> Invocation:
     }
     if both := set(names["build"]) & set(names["no_build"]):
         raise error_at(origin, f"{min(both)} is under both build and no-build", "keep one")
+    for module in options.imports:
+        if not all(map(str.isidentifier, module.split("."))):
+            hint = "write it as in an import statement, such as transformers.trainer"
+            raise error_at(origin, f"{module!r} is not the name of a module", hint)
     return options._replace(
         extras=tuple(map(normalise, options.extras)),
         groups=tuple(map(normalise, options.groups)),

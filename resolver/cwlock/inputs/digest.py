@@ -46,6 +46,7 @@ def digest(inputs: Inputs, target_meaning: Mapping[str, str]) -> str:
         "nightly": _names(options.nightly),
         "run-setup": _names(options.run_setup),
         "no-rules": sorted(set(options.no_rules)),
+        "imports": sorted(set(options.imports)),
         "exclude-newer": options.exclude_newer,
         "built-in-indexes": list(dict.fromkeys(options.indexes)),
         "indexes": _indexes(inputs.indexes),

@@ -87,6 +87,7 @@ class Invocation(NamedTuple):
     nightly: tuple[str, ...] = ()
     run_setup: tuple[str, ...] = ()
     no_rules: tuple[str, ...] = ()
+    imports: tuple[str, ...] = ()
     exclude_newer: str = ""
     indexes: tuple[str, ...] = ()
     index_url: str = ""

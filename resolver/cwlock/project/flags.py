@@ -13,7 +13,7 @@ from cwlock.target.spec import TargetSpec
 
 _DEVICE_KEYS = {"sm", "gpu", "gfx", "xpu"}
 # A new value of these flags is added to the remembered ones. Other flags are replaced.
-_CUMULATIVE_FLAGS = ("build", "no_build", "nightly", "run_setup", "no_rules")
+_CUMULATIVE_FLAGS = ("build", "no_build", "nightly", "run_setup", "no_rules", "imports")
 
 
 def amended_invocation(remembered: Invocation, new: Invocation) -> Invocation:
