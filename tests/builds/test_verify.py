@@ -49,7 +49,8 @@ def test_gpu_packages_are_imported_and_probed(cwlock, synced, verify):
     synced(package("ours", "def fill(): return 1"), wheel("plain", "1"))
     probe(cwlock, "import ours; assert ours.fill() == 1")
     answer = verify()
-    assert answer.steps == {("ours", "import"): "passed", ("ours", "fill"): "passed"}
+    assert list(answer.steps) == [("ours", "import"), ("ours", "fill"), ("plain", "import")]
+    assert set(answer.steps.values()) == {"passed"}
     assert (answer.findings, cwlock("check").status) == ([], 0)
 
 
@@ -75,14 +76,15 @@ def test_a_failure_is_given_its_cause(cwlock, synced, verify, failure, cause):
 
 def test_without_a_gpu_it_does_the_imports_and_says_so(cwlock, synced, verify):
     driver = "raise ImportError('libcuda.so.1: cannot open shared object file')"
-    synced(package("ours"), package("driven", driver), package("broken", "import absent"))
+    broken = "import importlib; importlib.import_module('tnesba'[::-1])"
+    synced(package("ours"), package("driven", driver), package("broken", broken))
     probe(cwlock, "raise SystemExit(1)")
     answer = verify(gpu="")
     if answer.json["gpu"]:
         pytest.skip("this machine has a GPU")
     assert list(answer.steps.values()) == ["failed", "skipped", "passed"]
     assert "only imports" in answer.finding("unverified")["message"]
-    assert answer.codes() == {("run-failed", "broken")}
+    assert answer.codes() == {("import-error", "broken")}
 
 
 def test_a_package_without_a_probe_is_judged_for_this_gpu(cwlock, synced, verify):
@@ -93,7 +95,11 @@ def test_a_package_without_a_probe_is_judged_for_this_gpu(cwlock, synced, verify
 
 
 def test_bad_input(cwlock):
-    for args, phrase in ((["--venv", "."], "no Python in"), (["--timeout", "0"], "positive")):
+    for args, phrase in (
+        (["--venv", "."], "no Python in"),
+        (["--timeout", "0"], "positive"),
+        (["--max-download", "-1"], "cannot be negative"),
+    ):
         result = cwlock("verify", *args)
         assert (result.status, phrase in result.err) == (2, True)
 

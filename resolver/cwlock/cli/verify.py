@@ -4,7 +4,7 @@ import argparse
 import math
 import os
 
-from cwlock.api.verify import IMPORT, Verification, verify
+from cwlock.api.verify import DEFAULT_MAX_DOWNLOAD, Verification, verify
 from cwlock.cli import options, report, terminal
 from cwlock.cli.session import TerminalSession
 from cwlock.errors import InputError
@@ -18,6 +18,7 @@ from cwlock.project.locks import lock_at
 EXAMPLES = """
   cwlock verify                       after `cwlock sync`
   cwlock verify --venv /opt/venv      any environment, with or without a lock
+  cwlock verify --import peft.tuners  this module too
   cwlock verify --target h100 --json
 """
 
@@ -32,11 +33,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="S",
         help="the time limit for each step, in seconds (default: 180)",
     )
+    options.add_imports(parser)
+    parser.add_argument(
+        "--max-download",
+        type=float,
+        default=DEFAULT_MAX_DOWNLOAD,
+        metavar="MB",
+        help="how much one try at curing a failed import may download; with 0, no other release "
+        f"is run (default: {DEFAULT_MAX_DOWNLOAD})",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     if not 0 < args.timeout < math.inf:
         raise InputError("--timeout must be a positive number", "give seconds, as in --timeout 60")
+    if not args.max_download >= 0:
+        raise InputError("--max-download cannot be negative", "give megabytes, or 0 to try nothing")
     session = TerminalSession(args)
     project = session.at_workspace_root()
     lock = _lock_if_any(session, project.folder, args)
@@ -49,7 +61,10 @@ def run(args: argparse.Namespace) -> int:
         if not (args.json or args.quiet):
             _show_trial(trial, args.verbose)
 
-    result = verify(session, lock, venv, args.timeout, show)
+    imports = " ".join(args.imports or ()).replace(",", " ").split()
+    result = verify(
+        session, lock, venv, args.timeout, show, imports=imports, max_download=args.max_download
+    )
     if args.json:
         report.emit(result.to_json())
     else:
@@ -58,6 +73,10 @@ def run(args: argparse.Namespace) -> int:
         report.findings(result.findings, args)
         if not args.quiet:
             print(terminal.wrapped(_answer(result)))
+        if result.fix and not args.quiet:
+            # The hints are wrapped, and a wrapped command cannot be pasted.
+            then = ", then sync and verify again" if lock else ""
+            print(f"Next: run this{then}.\n\n  {printable(result.fix.command)}")
     return int(fails(result.findings, args.strict))
 
 
@@ -88,7 +107,7 @@ def _answer(result: Verification) -> str:
     if failed := sorted({f.package or "" for f in result.findings if f.severity == "error"}):
         return f"This does not work: {', '.join(failed)}."
     passed = [trial for trial in result.trials if trial.status == "passed"]
-    ran = sorted({trial.package for trial in passed if trial.step != IMPORT})
+    ran = sorted({trial.package for trial in passed if not trial.is_import})
     imported = sorted({trial.package for trial in passed} - set(ran))
     sentences = []
     if ran:

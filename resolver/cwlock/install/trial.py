@@ -16,8 +16,10 @@ from cwlock.process import run_alone
 
 Status = Literal["passed", "failed", "skipped"]
 
+IMPORT = "import"
+SKIPPED_STATUS = 77
+
 _PYTHONS = ("bin/python", "bin/python3", "Scripts/python.exe", "python.exe")
-_SKIPPED = 77
 _KEPT_BYTES = 64 << 10
 
 
@@ -31,6 +33,10 @@ class Trial(NamedTuple):
     cause: str = ""
     remedy: str = ""
     output: str = ""
+
+    @property
+    def is_import(self) -> bool:
+        return self.step.partition(" ")[0] == IMPORT
 
 
 def python_of(venv: str) -> str:
@@ -51,13 +57,18 @@ class Runner(NamedTuple):
     symptoms: Sequence[Symptom]
     has_gpu: bool
 
+    def with_overlay(self, folders: Sequence[str]) -> "Runner":
+        """A runner whose Python takes packages from these folders before the environment's."""
+        paths = filter(None, [*folders, self.environ.get("PYTHONPATH")])
+        return self._replace(environ={**self.environ, "PYTHONPATH": os.pathsep.join(paths)})
+
     def run(self, package: str, step: str, code: str) -> Trial:
         began = time.monotonic()
         status, output = self._execute(code)
         trial = Trial(package, step, "passed", round(time.monotonic() - began, 1))
         if status == 0:
             return trial
-        if status == _SKIPPED:
+        if status == SKIPPED_STATUS:
             return trial._replace(status="skipped", cause=_last_line(output))
         trial = trial._replace(status="failed", output=output)
         if status is None:
@@ -85,6 +96,8 @@ class Runner(NamedTuple):
         """
         path = os.pathsep.join([os.path.dirname(self.python), self.environ.get("PATH", os.defpath)])
         environ = {**self.environ, "PATH": path, "PYTHONIOENCODING": "utf-8"}
+        # FORCE_COLOR would otherwise put colour codes into the traceback.
+        environ["PYTHON_COLORS"] = "0"
         with (
             tempfile.TemporaryDirectory(prefix="cwlock-", ignore_cleanup_errors=True) as folder,
             tempfile.TemporaryFile() as log,

@@ -49,11 +49,46 @@ class Symptom(NamedTuple):
         )
 
 
+class VersionMessage(NamedTuple):
+    """An exception that says which release of a package is needed. probes.toml has the groups."""
+
+    pattern: re.Pattern[str]
+    package: str
+    specifier: str
+
+    @classmethod
+    def read(cls, row: Table) -> "VersionMessage":
+        allow(row, cls._fields)
+        return cls(pattern_at(row, "pattern"), row.text("package"), row.text("specifier"))
+
+    def bound_in(self, text: str) -> tuple[str, str] | None:
+        """The package that the text is about, and the specifier that it asks for."""
+        if not (match := self.pattern.search(text)):
+            return None
+        groups = match.groupdict()
+        specifier = groups.get("specifier") or self.specifier
+        if least := groups.get("least"):
+            specifier = f">={least}"
+        elif below := groups.get("below"):
+            specifier = f"<{below}"
+        elif series := groups.get("series"):
+            *leading, last = re.findall(r"\d+", series)
+            specifier = f"<{'.'.join([*leading, str(int(last) + 1)])}"
+        return groups.get("name") or self.package, specifier
+
+
 def probes(own: Table) -> list[Probe]:
     return [Probe.read(row) for row in data.table("probes").tables("probe") + own.tables("probe")]
 
 
 def symptoms(own: Table) -> list[Symptom]:
     """Return the known failures. A project's own come first, since the first match counts."""
-    rows = own.tables("symptom") + data.table("probes").tables("symptom")
-    return list(map(Symptom.read, rows))
+    return own_symptoms(own) + list(map(Symptom.read, data.table("probes").tables("symptom")))
+
+
+def own_symptoms(own: Table) -> list[Symptom]:
+    return list(map(Symptom.read, own.tables("symptom")))
+
+
+def version_messages() -> list[VersionMessage]:
+    return list(map(VersionMessage.read, data.table("probes").tables("version-message")))
