@@ -9,9 +9,9 @@ import sys
 
 import pytest
 
-from support.answers import Answer, resolve
+from support.answers import Answer, pin_runtime, resolve
 from support.locks import PYTHON
-from support.wheels import wheel
+from support.wheels import torch, wheel
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="runs commands in a POSIX shell")
 
@@ -198,7 +198,7 @@ def test_the_checking_package_moves_if_its_provider_cannot(cwlock, server):
     answer = verify(cwlock)
     assert (answer.json["fix"], answer.finding("import-error")["hint"]) == (
         None,
-        "it needs arrays>=2.0, which the other requirements rule out; "
+        "it needs arrays>=2.0, which the target or the other requirements rule out; "
         "loosen them, or allow another release of arrow",
     )
     install(cwlock, "arrow", "arrays<2")
@@ -237,6 +237,35 @@ def test_a_provider_too_large_to_try_is_bounded_by_dates(cwlock, outdated_app):
     hint = answer.finding("import-error")["hint"]
     assert ("comes from dates alone" in hint, "was not tried" in hint) == (True, True)
     assert_cured(cwlock, answer, ["the-hub<4"])
+
+
+def test_an_older_torch_may_need_an_older_cuda(cwlock, server):
+    for version, cuda, day in (("2.7.0", "12.6", "2025-04-01"), ("2.11.0", "13.0", "2026-03-01")):
+        runtime = pin_runtime(cuda)
+        server.add(wheel(*runtime.split("==")), day)
+        server.add(torch(version, cuda, "sm_90", [runtime]), day)
+    code = checks("torch", "importlib.metadata.version(name) == '2.7.0'", "torch is too new")
+    server.add(package("app", 1, code, ["torch"]), "2025-05-01")
+    flags = ["app", "--python", PYTHON, "--driver=580"]
+    assert (resolve(cwlock, *flags, cuda="13.0", sm="90").status, cwlock("sync").status) == (0, 0)
+    hint = verify(cwlock).finding("import-error")["hint"]
+    assert hint.startswith("by release dates alone, it needs torch<2.11.0, which the target")
+    assert resolve(cwlock, *flags, "--reset", cuda="", sm="90").versions["torch"] == "2.11.0"
+    answer = verify(cwlock)
+    assert "--cuda 12." in answer.json["fix"]["command"]
+    assert_cured(cwlock, answer, ["torch<2.11.0"])
+
+
+def test_a_second_fault_without_a_cure_is_named(cwlock, server):
+    publish_monthly(server, "hub", 7)
+    server.add(package("app", 1, uses("hub", "old") + uses("fetch"), ["hub"]), "2024-03-15")
+    install(cwlock, "app")
+    answer = verify(cwlock)
+    assert (answer.json["fix"], answer.finding("import-error")["hint"]) == (
+        None,
+        "with hub==3 the import fails in another way, for which cwlock found no cure: "
+        "ModuleNotFoundError: No module named 'fetch'",
+    )
 
 
 def test_no_bound_is_given_if_no_release_cures_it(cwlock, server):

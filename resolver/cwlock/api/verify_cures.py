@@ -54,6 +54,9 @@ def find_cures(
         problem = Problem(inputs, TargetSpec.of(target), previous=lock, pins=pins)
     else:
         lock, target, problem = None, audit.target, _problem_without_lock(verified, failures)
+    chosen_cuda = lock and (
+        lock.record.typed.cuda or verified.settings.target(lock.record.name).cuda
+    )
     # The interpreter judges these releases, so nothing is gained by reading them first.
     unscanning = copy.copy(session)
     unscanning.scan = False
@@ -64,11 +67,11 @@ def find_cures(
             ) as services,
             tempfile.TemporaryDirectory(prefix="cwlock-", ignore_cleanup_errors=True) as scratch,
         ):
-            releases = Releases(services, problem, target)
+            releases = Releases(services, problem, target, is_cuda_open=not chosen_cuda)
             if lock:
                 baseline = {name: Version(entry.version) for name, entry in problem.pins.items()}
             else:
-                baseline = {each.name: each.version for each in releases.solution([], [])}
+                baseline = {each.name: each.version for each in releases.solution([], []).packages}
             versions = {name: Version(each.version.public) for name, each in audit.members.items()}
             overlays = Overlays(services.reader.files, verified.runner, scratch)
             bench = Bench(releases, overlays, verified.reader, versions, baseline, megabytes * 1e6)
@@ -112,8 +115,9 @@ def _command(
     problem: Problem,
     added: Sequence[str],
     pins: Sequence[str],
+    cuda: str,
 ) -> str:
     if not (lock := verified.lock):
         return cure_command.for_environment(verified.runner.python, [*added, *pins])
     settings = verified.settings
-    return cure_command.for_lock(lock, problem.inputs, settings, added, session.folder)
+    return cure_command.for_lock(lock, problem.inputs, settings, added, cuda, session.folder)

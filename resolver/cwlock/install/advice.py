@@ -24,8 +24,9 @@ class Fix(NamedTuple):
     command: str
 
 
-# Makes the command from the requirements, and the pins of the packages that move with them.
-Commander = Callable[[Sequence[str], Sequence[str]], str]
+# Makes the command from the requirements, the pins of the packages that move with them, and the
+# CUDA release if that must change.
+Commander = Callable[[Sequence[str], Sequence[str], str], str]
 
 
 def advise(
@@ -37,7 +38,6 @@ def advise(
     """
     tried: dict[str, str] = {}
     untried: dict[str, str] = {}
-    moved: dict[str, str] = {}
     said: list[tuple[bool, str]] = []
     for failure in failures:
         search = CureSearch(bench, failure.package, failure.code, dict(tried))
@@ -54,13 +54,17 @@ def advise(
             tried[step.name] = joined(tried.get(step.name, ""), step.specifier)
         if last := cure.untried:
             untried[last.name] = joined(untried.get(last.name, ""), last.specifier)
-        moved = {change.name: str(change.version) for change in cure.changes}
     bounds = {name: joined(tried.get(name, ""), untried.get(name, "")) for name in tried | untried}
     if not bounds:
         return [text for _, text in said], None
     requirements = tuple(name + specifier for name, specifier in bounds.items())
-    pins = [f"{name}=={version}" for name, version in moved.items() if name not in bounds]
-    fix = Fix(requirements, command_for(requirements, pins))
+    solution = bench.releases.solution(list(requirements), [])
+    if not solution.packages:
+        clash = f"But there is no solution with all of {', '.join(requirements)}."
+        return [f"{text} {clash}" if cured else text for cured, text in said], None
+    moved = (each for each in bench.changes(solution, bounds) if each.name not in bounds)
+    pins = [f"{each.name}=={each.version}" for each in moved]
+    fix = Fix(requirements, command_for(requirements, pins, solution.cuda))
     return [f"{text} Run `{fix.command}`" if cured else text for cured, text in said], fix
 
 
@@ -86,14 +90,22 @@ def cannot_search(fault: ImportFault, error: CwlockError) -> str:
 
 def _no_cure(fault: ImportFault, search: CureSearch) -> str:
     if search.conflicts:
+        step, at = search.conflicts[0]
+        needs = "it needs" if step.basis == "stated" else "by release dates alone, it needs"
         return (
-            f"it needs {search.conflicts[0]}, which the other requirements rule out; "
-            f"loosen them, or allow another release of {fault.consumer or fault.provider}"
+            f"{needs} {step.requirement}, which the target or the other requirements rule out; "
+            f"loosen them, or allow another release of {at.consumer or at.provider}"
         )
     if search.too_large:
         return (
             f"cwlock cannot tell which release would cure it, as those of {search.too_large[0]} "
             "are too large to try; raise --max-download"
+        )
+    if search.detours:
+        step, other = search.detours[0]
+        return (
+            f"with {step.requirement} the import fails in another way, for which cwlock found no "
+            f"cure: {other.text}"
         )
     if fault.module and not fault.provider:
         return (

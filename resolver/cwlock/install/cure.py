@@ -14,7 +14,6 @@ from packaging.version import Version
 
 from cwlock.install.experiment import Bench, Bounds, Ending, Experiments, Result
 from cwlock.install.import_fault import ImportFault
-from cwlock.install.releases import Change
 from cwlock.target.markers import Environment
 from cwlock.target.names import normalise
 
@@ -49,10 +48,6 @@ class Cure(NamedTuple):
     result: Result
     untried: Step | None = None
 
-    @property
-    def changes(self) -> tuple[Change, ...]:
-        return self.result.changes
-
 
 def _bounds(base: Bounds, steps: tuple[Step, ...]) -> dict[str, str]:
     bounds = dict(base)
@@ -73,20 +68,21 @@ def joined(first: str, second: str) -> str:
 class CureSearch:
     """Looks for the cure of one import. `base` has the bounds that other imports already need.
 
-    `conflicts` collects the stated bounds that the project's other requirements rule out.
+    Three lists tell why a search found nothing. `conflicts` has the bounds that had grounds and no
+    solution, `too_large` the packages that could not be tried, and `detours` each step that led
+    to another fault.
     """
 
     def __init__(self, bench: Bench, package: str, code: str, base: Bounds) -> None:
         self._bench, self._releases = bench, bench.releases
         self._package, self._base = package, base
         self._experiments = Experiments(bench, package, code)
-        self.conflicts: list[str] = []
+        self.conflicts: list[tuple[Step, ImportFault]] = []
+        self.detours: list[tuple[Step, ImportFault]] = []
         self.too_large: list[str] = []
 
     def find(self, fault: ImportFault) -> Cure | None:
-        start = (
-            self._run(()) if self._base else Result(Ending.FAILS, self._bench.versions, (), fault)
-        )
+        start = self._run(()) if self._base else Result(Ending.FAILS, self._bench.versions, fault)
         if not (cure := self._deepen((), start, frozenset())):
             return None
         for name in [step.name for step in cure.steps if step.basis == "pin"]:
@@ -109,10 +105,12 @@ class CureSearch:
                 if fallback:
                     return Cure(steps, now, fallback)
                 self.too_large += [step.name] if result.ending is Ending.TOO_LARGE else []
-            elif result.ending is Ending.CONFLICTS and step.basis == "stated" and not steps:
-                self.conflicts.append(step.requirement)
+            elif result.ending is Ending.CONFLICTS:
+                self.conflicts += [(fallback, fault)] if fallback else []
             elif cure := self._deepen(further, result, seen | {fault.text}):
                 return cure
+            elif result.fault and result.fault.text != fault.text and not steps:
+                self.detours.append((step, result.fault))
         return None
 
     def _ideas(self, fault: ImportFault, now: Result) -> Iterator[tuple[Step, Step | None]]:

@@ -33,8 +33,10 @@ def words_of(invocation: Invocation) -> Iterator[str]:
             yield from (_FLAGS.get(field, f"--{field.replace('_', '-')}"), value)
 
 
-def for_lock(lock: Lock, inputs: Inputs, settings: Settings, added: Sequence[str], cwd: str) -> str:
-    """The lock's own command, with more requirements.
+def for_lock(
+    lock: Lock, inputs: Inputs, settings: Settings, added: Sequence[str], cuda: str, cwd: str
+) -> str:
+    """The lock's own command, with more requirements, and for the release `cuda` if that is set.
 
     A resolve that names requirements forgets the earlier command, though not its target, so all
     the rest is said again. `--override` would be shorter, but it discards what packages declare.
@@ -44,7 +46,7 @@ def for_lock(lock: Lock, inputs: Inputs, settings: Settings, added: Sequence[str
         # The folder's own file is read only while nothing else is named.
         invocation = invocation._replace(files=inputs.options.files, stack=inputs.options.stack)
     invocation = invocation._replace(requirements=(*invocation.requirements, *added))
-    words = ["cwlock", "resolve", *words_of(invocation)]
+    words = ["cwlock", "resolve", *words_of(invocation), *(["--cuda", cuda] if cuda else [])]
     path = relative_path(lock.path, lock.root)
     if path != document.path_for("") or settings.targets:
         words += ["-o", path]

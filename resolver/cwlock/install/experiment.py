@@ -11,7 +11,7 @@ from cwlock.evidence.installed import Installed
 from cwlock.install.import_fault import FaultReader, ImportFault
 from cwlock.install.overlay import Overlays
 from cwlock.install.owners import Owners
-from cwlock.install.releases import Change, Releases
+from cwlock.install.releases import Change, Releases, Solution
 from cwlock.install.trial import IMPORT
 
 # A specifier for each package.
@@ -29,11 +29,10 @@ class Ending(Enum):
 
 
 class Result(NamedTuple):
-    """How an experiment ended. `versions` has every package, with the `changes` applied."""
+    """How an experiment ended. `versions` has every package, as it was in the experiment."""
 
     ending: Ending
     versions: Mapping[str, Version] = {}
-    changes: tuple[Change, ...] = ()
     fault: ImportFault | None = None
 
 
@@ -55,6 +54,15 @@ class Bench(NamedTuple):
     versions: Mapping[str, Version]
     baseline: Mapping[str, Version]
     max_bytes: float
+
+    def changes(self, solution: Solution, bounds: Bounds) -> tuple[Change, ...]:
+        """The releases in a solution that are there because of the bounds."""
+        return tuple(
+            each
+            for each in solution.packages
+            if Version(each.version.public) != self.versions.get(each.name)
+            and (each.name in bounds or each.version != self.baseline.get(each.name))
+        )
 
 
 class Experiments:
@@ -83,14 +91,9 @@ class Experiments:
         stays = package in bench.versions and package not in bounds
         held = [f"{package}=={bench.versions[package]}"] if stays else []
         solution = bench.releases.solution([name + spec for name, spec in bounds.items()], held)
-        if not solution:
+        if not solution.packages:
             return Result(Ending.CONFLICTS)
-        changes = tuple(
-            each
-            for each in solution
-            if Version(each.version.public) != bench.versions.get(each.name)
-            and (each.name in bounds or each.version != bench.baseline.get(each.name))
-        )
+        changes = bench.changes(solution, bounds)
         if changes not in self._by_changes:
             self._by_changes[changes] = self._tried(changes)
         return self._by_changes[changes]
@@ -100,13 +103,13 @@ class Experiments:
         versions = {**bench.versions, **{c.name: Version(c.version.public) for c in changes}}
         wheels = [change.file for change in changes if change.file]
         if len(wheels) < len(changes):
-            return Result(Ending.NEEDS_BUILD, versions, changes)
+            return Result(Ending.NEEDS_BUILD, versions)
         if sum(map(bench.overlays.size, wheels)) > bench.max_bytes:
-            return Result(Ending.TOO_LARGE, versions, changes)
+            return Result(Ending.TOO_LARGE, versions)
         runner, overlaid = bench.overlays.with_wheels(wheels)
         trial = runner.run(self._package, IMPORT, self._code)
         if trial.status != "failed":
-            return Result(Ending.IMPORTS, versions, changes)
+            return Result(Ending.IMPORTS, versions)
         packages: dict[str, Installed] = {**bench.reader.owners.packages, **overlaid}
         fault = bench.reader._replace(owners=Owners(packages)).read(trial.output)
-        return Result(Ending.FAILS, versions, changes, fault)
+        return Result(Ending.FAILS, versions, fault)

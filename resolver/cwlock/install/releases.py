@@ -17,6 +17,7 @@ from cwlock.install.owners import modules_in, provides
 from cwlock.solve import Problem
 from cwlock.target.model import Target
 from cwlock.target.names import normalise
+from cwlock.target.spec import TargetSpec
 
 _ORIGIN = "cwlock verify"
 
@@ -33,11 +34,27 @@ class Change(NamedTuple):
     file: File | None
 
 
-class Releases:
-    """`problem` is the one that the environment solves, with the environment's versions as pins."""
+class Solution(NamedTuple):
+    """What a resolve would lock. `cuda` is set if that needs another CUDA release than now."""
 
-    def __init__(self, services: Services, problem: Problem, target: Target) -> None:
+    packages: tuple[Change, ...] = ()
+    cuda: str = ""
+
+
+class Releases:
+    """`problem` is the one that the environment solves, with the environment's versions as pins.
+
+    `is_cuda_open` says that the user did not choose its CUDA release.
+    """
+
+    def __init__(
+        self, services: Services, problem: Problem, target: Target, *, is_cuda_open: bool
+    ) -> None:
         self.services, self.problem, self.target = services, problem, target
+        self._targets = [problem.target]
+        if is_cuda_open and problem.target.cuda:
+            # An older torch is often built only for an older CUDA.
+            self._targets.append(problem.target._replace(cuda=None))
         self._lookup = services.lookup(problem.inputs)
         self.listed = functools.cache(self._listed)
 
@@ -61,10 +78,10 @@ class Releases:
         dated = ((v, listed.release.uploaded) for v, listed in self.listed(name).items())
         return max((v for v, uploaded in dated if uploaded and uploaded <= moment), default=None)
 
-    def solution(self, requirements: list[str], held: list[str]) -> list[Change]:
+    def solution(self, requirements: list[str], held: list[str]) -> Solution:
         """What `cwlock resolve` would lock with these requirements and constraints added.
 
-        It is empty if there is no solution.
+        It has no packages if there is no solution.
         """
         inputs = self.problem.inputs
         inputs = inputs._replace(
@@ -72,11 +89,17 @@ class Releases:
             constraints=(*inputs.constraints, *map(line_of, held)),
             parts={},
         )
-        (outcome,) = solve.resolve(self.services, [self.problem._replace(inputs=inputs)])
-        return [
-            Change(entry.name, member.version, file if file and file.is_wheel else None)
-            for entry, member, file in outcome.packages
-        ]
+        for target in self._targets:
+            problem = self.problem._replace(inputs=inputs, target=target)
+            (outcome,) = solve.resolve(self.services, [problem])
+            if outcome.packages:
+                packages = tuple(
+                    Change(entry.name, member.version, file if file and file.is_wheel else None)
+                    for entry, member, file in outcome.packages
+                )
+                cuda = TargetSpec.of(outcome.target).cuda
+                return Solution(packages, "" if cuda == self.problem.target.cuda else str(cuda))
+        return Solution()
 
     def brought_by(self, name: str, version: Version) -> Mapping[str, Version]:
         """What an installer would have installed with a release, on the day that it came out."""
