@@ -188,6 +188,14 @@ def test_a_packages_own_version_check(cwlock, server, message, grounds):
     assert_cured(cwlock, answer, ["hub<5"])
 
 
+def test_a_reason_that_is_printed_and_not_raised(cwlock, server):
+    publish_monthly(server, "numpy", 0)
+    code = checks("numpy", "(major < 2 or print('_ARRAY_API not found', flush=True))", "")
+    server.add(package("app", 1, code, ["numpy"]), "2024-01-15")
+    install(cwlock, "app")
+    assert_cured(cwlock, verify(cwlock), ["numpy<2"])
+
+
 def test_the_checking_package_moves_if_its_provider_cannot(cwlock, server):
     server.add(package("arrays", 1), "2024-02-15")
     server.add(package("arrays", 2), "2024-06-15")

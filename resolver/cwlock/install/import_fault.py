@@ -81,6 +81,10 @@ class FaultReader(NamedTuple):
     def read(self, output: str) -> ImportFault | None:
         """The fault in an import's output, or None if it failed for another kind of reason."""
         for raised in _chain(output):
+            if raised.text.rstrip(":") == "ImportError":
+                # A module built for NumPy 1 may print its reason, and then raise with no message.
+                fault = self._stated(raised._replace(text=output))
+                return fault._replace(text=raised.text) if fault else None
             if fault := self._stated(raised) or self._absent(raised) or self._mentioned(raised):
                 return fault
             if any(symptom.pattern.search(raised.text) for symptom in self.symptoms):
