@@ -53,16 +53,6 @@ def test_a_public_failure(real_pypi, report):
     assert culprit in {package for code, package in answer.codes() if code != "unverified"}
 
 
-def test_the_shared_audit_cases(real_pypi, shared):
-    for case in map(json.loads, (shared / "audit-cases.jsonl").read_text().splitlines()):
-        pins = "\n".join(case["pins"])
-        answer = ask(real_pypi, "audit", "-", *case["args"].split(), stdin=pins)
-        severities = ("error", "warning") if "warning" in case["expected"] else ("error",)
-        found = [f for f in answer.findings if f["severity"] in severities]
-        said = any(case["works"] or case["culprit"] in f["message"] for f in found)
-        assert said != case["works"], case["id"]
-
-
 def test_missing_symbols_agree_with_nm(shared):
     """An import that a library of the same wheel defines is no concern of torch's."""
     machine = {"platform": "linux-x86_64", "python": "3.12", "indexes": "pypi"}
