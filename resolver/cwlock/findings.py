@@ -1,6 +1,6 @@
 """Verdicts, findings and remedies: what cwlock has to say about a package."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from enum import StrEnum
 from typing import Literal, NamedTuple
 
@@ -118,14 +118,16 @@ class NewPin(NamedTuple):
 
 
 class ChangePins(NamedTuple):
-    """The remedy of other versions, which may need a newer `driver`."""
+    """The remedy of other versions, which may need a newer `driver` and some `settings`."""
 
     pins: tuple[NewPin, ...]
     driver: int | None = None
+    settings: tuple[SetVariable, ...] = ()
 
     def __str__(self) -> str:
         driver = f" (driver {self.driver})" if self.driver else ""
-        return f"change to {', '.join(map(str, self.pins))}{driver}"
+        settings = "".join(f", and {setting}" for setting in self.settings)
+        return f"change to {', '.join(map(str, self.pins))}{driver}{settings}"
 
 
 class LeaveOut(NamedTuple):
@@ -193,6 +195,25 @@ class Finding(NamedTuple):
             "message": self.message,
             "hint": self.hint,
         }
+
+
+class Outlook(NamedTuple):
+    """What a stack's errors mean for its packages.
+
+    The `failing` ones have an error, and the `affected` ones may use one of those. A `fitting` one
+    has GPU code for the target, and neither it nor what it uses has an error or a warning.
+    """
+
+    failing: tuple[str, ...] = ()
+    affected: tuple[str, ...] = ()
+    fitting: tuple[str, ...] = ()
+
+
+def some_of(names: Sequence[str], most: int = 6) -> str:
+    """List the names for a message. Of a long list, only the start is given."""
+    if len(names) <= most + 1:
+        return ", ".join(names)
+    return f"{', '.join(names[:most])} and {len(names) - most} more"
 
 
 def in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:

@@ -27,8 +27,13 @@ from cwlock.target.spec import TargetSpec
 
 
 def _is_notable(facts: Facts | None) -> bool:
-    """Whether facts need a row. Marks alone do not: a plain project is read when they matter."""
-    return facts is None or facts._replace(marks=()) != Facts()
+    """Whether facts need a row. A plain project is read when its marks or headers matter."""
+    return facts is None or facts._replace(marks=(), headers=None, search_paths=None) != Facts()
+
+
+def _has_new_facts(facts: Facts, before: Facts) -> bool:
+    """Whether a scan has the kinds of facts that an older cwlock did not record in its row."""
+    return facts.search_paths is not None and before.search_paths is None
 
 
 class Surveyor:
@@ -56,7 +61,8 @@ class Surveyor:
     def _keep(self, file: File, scan: Scanned, *, even_empty: bool = False) -> None:
         with self._lock:
             before = self.catalogue.find(file.filename, scan.sha256)
-            if (not before or before.unlinked) and (even_empty or _is_notable(scan.facts)):
+            is_better = not before or before.unlinked or _has_new_facts(scan.facts, before)
+            if is_better and (even_empty or _is_notable(scan.facts)):
                 self.catalogue.add(file.filename, scan.sha256, scan.facts)
                 if _is_notable(scan.facts):
                     self.catalogue.plain.discard(project_of(file.filename))

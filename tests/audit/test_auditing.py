@@ -102,8 +102,9 @@ def test_unsloths_published_environment(cwlock, shared):
         cwlock, "audit", shared / "blackwell.requirements.txt", "--cuda", "12.8", "--sm", "120"
     )
     assert (answer.status, len(answer.packages)) == (0, 179)
-    assert "local build" in answer.finding("unverified", "xformers")["message"]
-    assert "nightly" in answer.finding("unverified", "vllm")["message"]
+    messages = [f["message"] for f in answer.findings if f["code"] == "unverified"]
+    assert any(m.startswith("xformers") and "local build" in m for m in messages)
+    assert any("vllm 0.9.2" in m for m in messages) and ("nightly", "vllm") in answer.codes()
 
 
 def test_a_real_uv_lock_with_a_pure_sdist(cwlock, server):

@@ -119,13 +119,19 @@ FAILURES = {
         "bitsandbytes",
     ),
     "no-deepgemm": ([wheel("deep-gemm", "2.1")], "--sm 120", "missing-feature", "deep-gemm"),
-    "gemma-2": ([wheel("flash-attn", "2.5.8")], "--sm 90", "missing-feature", "flash-attn"),
+    "gemma-2": (
+        [wheel("unsloth", "2025.7"), wheel("flash-attn", "2.5.8")],
+        "--sm 90",
+        "missing-feature",
+        "unsloth",
+    ),
 }
 WORKING = {
     "sm_60 code on sm_61": ([torch("2.4.1", "12.1", OLD)], "--sm 61 --driver 550"),
     "sm_120 code on sm_121": ([torch("2.11.0", "13.0", NEW, tag=ARM)], SPARK),
     "a newer minor than the driver's": ([torch("2.13.0", "12.9", NEW)], "--sm 80 --cuda 12.8"),
     "an older major than the driver's": ([torch("2.10.0", "12.8", NEW)], "--sm 90 --cuda 13.0"),
+    "an old flash-attn": ([wheel("flash-attn", "2.5.8")], "--sm 90"),
     "jax": ([wheel("jaxlib", "0.6.2")], "--sm 80 --driver 550"),
 }
 

@@ -73,7 +73,9 @@ def test_jax_refuses_a_jaxlib_outside_its_range(cwlock, server):
 
 def test_unread_packages_far_from_gpus_share_one_line(cwlock, torches):
     pins = "torch==2.8.0 flash-thing==1 " + " ".join(f"ros-{n}==1" for n in range(134))
-    assert audit(cwlock, pins).codes() == {("unverified", None), ("unverified", "flash-thing")}
+    message = audit(cwlock, pins).finding("unverified")["message"]
+    assert message.startswith("135 packages are not verified") and message.endswith("128 more")
+    assert ": flash-thing 1; and with no sign of GPU code, ros-0, " in message
     text = cwlock("audit", "-", "--sm", "120", stdin=pins.replace(" ", "\n")).text
     assert "libraries in 1 package. Not examined: 135 packages" in text
 

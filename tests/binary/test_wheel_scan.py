@@ -8,6 +8,7 @@ import pytest
 from cwlock.binary import archive
 from cwlock.binary.archive import Archive
 from cwlock.binary.facts import Facts
+from cwlock.binary.headers import Headers
 from cwlock.binary.local import FileBlob, scan_files
 from cwlock.binary.wheel import build_record, may_hold_native_code, scan
 from support.scanning import Bytes, groups, wheel_facts
@@ -26,6 +27,8 @@ FILES = {
 EXPECTED = {
     "cuda": "12.6",
     "compilers": {"ptxas-blackwell": "12.8"},
+    "headers": {"platform": "linux-x86_64", "modules": 1},
+    "search-paths": {},
     "libraries": {
         "pkg/_C.so": {
             "groups": {"sm_80 sm_90a": 1, "compute_80 isa=8.7 zstd": 1},
@@ -124,7 +127,9 @@ def test_torch_says_how_it_was_built(cuda, expected):
     ],
 )
 def test_build_records(path, text, expected):
-    assert wheel_facts(zipped({path: text})) == expected
+    assert wheel_facts(zipped({path: text})) == expected._replace(
+        headers=Headers(), search_paths=()
+    )
 
 
 @pytest.mark.parametrize(("path", "expected"), [("a/b.py", False), ("a/pyd", True)])

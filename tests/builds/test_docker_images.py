@@ -59,5 +59,6 @@ def test_a_tag_that_is_a_guess_is_called_one(cwlock, server):
 def test_every_cuda_release_from_11_has_a_row():
     table = data.table("images").data
     releases = [str(kit.cuda) for kit in SHIPPED.toolkits.all if kit.cuda.major >= 11]
-    assert [row["version"].rpartition(".")[0] for row in table["image"]] == releases
+    listed = (row["version"].rpartition(".")[0] for row in table["image"])
+    assert list(dict.fromkeys(listed)) == releases
     assert {ubuntu for row in table["image"] for ubuntu in row["ubuntu"]} == set(table["glibc"])

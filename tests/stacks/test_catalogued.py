@@ -105,3 +105,26 @@ def test_each_of_torchs_family_links_with_its_own_release(wheels):
                 assert not any(links.undefined(library, framework) for library in users), name
                 pairs += any(map(torch.links, users))
     assert pairs > 100
+
+
+def test_every_row_has_its_headers(wheels):
+    assert [name for name, facts in wheels.items() if facts.headers is None] == []
+
+
+def test_cusolvers_symbols_can_be_held_against_cublas_without_a_download(wheels):
+    def one(start):
+        return next(facts for name, facts in wheels.items() if name.startswith(start))
+
+    wanted = [s for each in one("nvidia_cusolver_cu12-11.7.4.40").libraries for s in each.imports]
+    (symbol,) = {each for each in wanted if each.startswith("cublasSetEnvironmentMode")}
+    assert not one("nvidia_cublas_cu12-12.8.4.1").exports.supplies(symbol)
+    assert one("nvidia_cublas_cu12-12.9.0.13").exports.supplies(symbol)
+
+
+def test_the_files_that_tensorflow_opens_are_those_of_its_cuda(wheels):
+    traits = Knowledge().traits("tensorflow")
+    built = {name: facts for name, facts in of(wheels, "tensorflow").items() if facts.release}
+    for name, facts in built.items():
+        runtime = traits.opened_by(Version(name.split("-")[1])).files[0]
+        assert runtime.startswith(f"libcudart.so.{facts.release.major}"), name
+    assert len(built) > 9

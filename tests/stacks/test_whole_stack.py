@@ -152,10 +152,7 @@ def test_a_clash_is_avoided_or_reported_and_can_be_accepted(cwlock, server):
     publish(server, wheel("a", "1", ["nvidia-nccl-cu13"]), wheel("a", "2", ["nvidia-nccl-cu12"]))
     assert resolve(cwlock, "a", "nvidia-nccl-cu13", cuda="13.0").versions["a"] == "1"
     stuck = ("a==2", "nvidia-nccl-cu13")
-    assert resolve(cwlock, *stuck, cuda="13.0").codes("error") == {
-        ("file-clash", "nvidia-nccl-cu12")
-    }
-    assert cwlock.pins()["a"] == "1", "an error leaves the old lock"
+    assert resolve(cwlock, *stuck, cuda="13.0").finding("file-clash")["severity"] == "warning"
     cwlock.write("cwlock.toml", '[[accept]]\ncode = "file-clash"\nreason = "one GPU only"\n')
     assert (
         resolve(cwlock, *stuck, cuda="13.0").finding("file-clash")["hint"]

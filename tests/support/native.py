@@ -80,6 +80,8 @@ def library(
     imports=(),
     exports=(),
     text=(),
+    runpath=None,
+    executable_stack=False,
 ):
     """An ELF shared object. Each group is a string of targets, or bytes from `fatbin`.
 
@@ -91,6 +93,8 @@ def library(
     tags = [(1, strings.add(name)) for name in needs]
     symbols = bytes(24) + b"".join(struct.pack("<IB19x", strings.add(name), 0x12) for name in names)
     symbols += b"".join(struct.pack("<IBxH16x", strings.add(name), 0x12, 1) for name in exports)
+    if runpath:
+        tags.append((29, strings.add(runpath)))
     for each in text:
         strings.add(each)
     versions = b""
@@ -101,7 +105,8 @@ def library(
     count = len(names) + len(exports) + 1
     hashes = struct.pack("<II", 1, count) + bytes(4 + 4 * count)
 
-    body, start = b"", 64 + 2 * 56
+    segments = 3 if executable_stack else 2
+    body, start = b"", 64 + segments * 56
     for tag, table in ((4, hashes), (6, symbols), (5, strings), (0x6FFFFFFE, versions)):
         if table:
             tags.append((tag, start + len(body)))
@@ -112,11 +117,19 @@ def library(
     at = start + len(body)
     size = at + len(dynamic)
     header = struct.pack(
-        "<16sHHIQQQI6H", b"\x7fELF\2\1\1", 3, 62, 1, 0, 64, 0, 0, 64, 56, 2, 64, 0, 0
+        "<16sHHIQQQI6H", b"\x7fELF\2\1\1", 3, 62, 1, 0, 64, 0, 0, 64, 56, segments, 64, 0, 0
     )
     load = struct.pack("<II6Q", 1, 6, 0, 0, 0, size, size, 4096)
     pointer = struct.pack("<II6Q", 2, 6, at, at, at, len(dynamic), len(dynamic), 8)
-    return header + load + pointer + body + dynamic
+    stack = struct.pack("<II48x", 0x6474E551, 7) if executable_stack else b""
+    return header + load + pointer + stack + body + dynamic
+
+
+def for_arm(content):
+    """A file from `library` as it would be for aarch64. Any other file stays as it is."""
+    if content.startswith(b"\x7fELF") and content[18:20] == struct.pack("<H", 62):
+        return content[:18] + struct.pack("<H", 183) + content[20:]
+    return content
 
 
 def dll(*groups, needs=("cudart64_12.dll",), abi="c++", exports=()):

@@ -10,7 +10,7 @@ import tarfile
 import zipfile
 from pathlib import Path
 
-from support.native import dll, fatbin, library
+from support.native import dll, fatbin, for_arm, library
 
 __all__ = ["Dist", "dll", "extension", "fatbin", "library", "sdist", "torch", "wheel", "zipped"]
 
@@ -77,6 +77,8 @@ def wheel(name, version, requires=(), files=None, tag=None, requires_python=None
     files = _encoded({f"{_module(name)}/__init__.py": ""} if files is None else files)
     native = any(content.startswith((b"\x7fELF", b"MZ")) for content in files.values())
     tag = tag or (NATIVE_TAG if native else "py3-none-any")
+    if tag.endswith("aarch64"):
+        files = {path: for_arm(content) for path, content in files.items()}
     pythons, abis, platforms = (part.split(".") for part in tag.split("-"))
     pure = "false" if native else "true"
     lines = ["Wheel-Version: 1.0", "Generator: tests", f"Root-Is-Purelib: {pure}"]

@@ -8,8 +8,10 @@ from typing import NamedTuple, Unpack
 from cwlock.api.options import AuditOptions, Paths, listed, parsed
 from cwlock.api.results import AuditResult, Examined, Package
 from cwlock.auditing import audit_target, pin_files, pinned, remedies, stack
+from cwlock.auditing.outlook import outlook
 from cwlock.auditing.stack import Audit, Surroundings
 from cwlock.auditing.subject import installed_subjects
+from cwlock.auditing.trial import Trial
 from cwlock.compat.model import Inferred, Scanned, Unread
 from cwlock.errors import InputError
 from cwlock.evidence import installed
@@ -134,13 +136,17 @@ def _judged(
             subjects = installed_subjects(
                 audited.installation, services.knowledge, scan=session.scan
             )
-            surroundings = Surroundings(set(session.environ), overridden, is_whole=True)
+            path = session.environ.get(spec.host().platform.library_variable, "")
+            surroundings = Surroundings(
+                set(session.environ), overridden, is_whole=True, folders=path.split(os.pathsep)
+            )
         else:
             subjects, findings = pin_files.subjects_of(
                 audited.files, spec, services, inputs, any_python=any_python
             )
             variables = {each.variable for lock in audited.locks for each in lock.environment}
-            surroundings = Surroundings(variables, overridden)
+            folders = [folder for lock in audited.locks for folder in lock.libraries]
+            surroundings = Surroundings(variables, overridden, folders=folders)
         if not subjects:
             raise InputError(f"{', '.join(audited.paths)} names no package", "give pins, or a lock")
         found = stack.audit(subjects, spec, services, inputs, surroundings)
@@ -148,8 +154,10 @@ def _judged(
         if remedies.curable(found):
             so_far = in_order([*findings, *remedies.settled(found)])
             session.preview(AuditResult(found.target, packages, so_far))
-        findings += remedies.with_remedies(found, services, inputs, spec)
-    return found, AuditResult(found.target, packages, in_order(findings), _examined(found))
+        trial = Trial(audited.files, spec, services, inputs, surroundings, any_python)
+        findings += remedies.with_remedies(found, trial)
+    ahead = outlook(found, findings, services.knowledge)
+    return found, AuditResult(found.target, packages, in_order(findings), _examined(found), ahead)
 
 
 def _or_default(paths: list[str], session: Session) -> list[str]:

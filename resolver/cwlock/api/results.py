@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from cwlock.findings import Finding, Verdict, fails
+from cwlock.findings import Finding, Outlook, Verdict, fails
 from cwlock.target.model import Target
 
 if TYPE_CHECKING:
@@ -64,6 +64,7 @@ class AuditResult(NamedTuple):
     packages: tuple[Package, ...]
     findings: tuple[Finding, ...]
     examined: Examined | None = None
+    outlook: Outlook = Outlook()
 
     @property
     def ok(self) -> bool:
@@ -76,7 +77,8 @@ class AuditResult(NamedTuple):
             "findings": findings_json(self.findings),
         }
         if self.examined:
-            return answer | {"examined": self.examined._asdict()}
+            outlook = {key: list(names) for key, names in self.outlook._asdict().items()}
+            return answer | {"examined": self.examined._asdict(), "outlook": outlook}
         return answer
 
 

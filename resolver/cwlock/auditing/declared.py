@@ -9,11 +9,12 @@ from packaging.version import Version
 from cwlock.compat import torch
 from cwlock.compat.judge import Judge
 from cwlock.compat.model import Member, Stack
-from cwlock.findings import Code, Finding, Severity
+from cwlock.findings import SEVERITIES, Code, Finding, Severity, some_of
 from cwlock.knowledge.base import Knowledge
 from cwlock.target.markers import Environment
 from cwlock.target.names import normalise
 
+_FEW = 2
 _EXTRA = re.compile(r"""extra\s*==\s*["']([^"']+)""")
 # An extra with one of these words in its name is for the package's own developers.
 _DEVELOPERS_WORD = re.compile(
@@ -35,8 +36,13 @@ def is_gpu_package(member: Member, knowledge: Knowledge) -> bool:
     )
 
 
-def unmet(stack: Stack, judge: Judge, overridden: Collection[str]) -> Iterator[Finding]:
-    """A finding for each requirement of one GPU package that another does not meet."""
+def unmet(
+    stack: Stack, judge: Judge, overridden: Collection[str], added: Collection[str]
+) -> Iterator[Finding]:
+    """A finding for each requirement of one GPU package that another does not meet.
+
+    The input does not list the `added` packages, so no extra that it leaves unsaid brought them.
+    """
     environment = Environment(judge.target.host)
     members = {n: m for n, m in stack.items() if is_gpu_package(m, judge.knowledge)}
     for member in members.values():
@@ -44,11 +50,31 @@ def unmet(stack: Stack, judge: Judge, overridden: Collection[str]) -> Iterator[F
         by_name: dict[str, dict[str, list[Requirement]]] = {}
         for extra in ("", *_possible_extras(member, stack, judge.knowledge)):
             for needed in environment.readable(member.lines, extra):
-                if (name := normalise(needed.name)) in members and name not in unchecked:
+                name = normalise(needed.name)
+                if name in members and name not in unchecked and not (extra and name in added):
                     by_name.setdefault(name, {}).setdefault(extra, []).append(needed)
-        for name, by_extra in by_name.items():
-            if broken := _broken(by_extra, members[name].version):
-                yield _finding(member, *broken, members[name], judge.knowledge)
+        findings = [
+            _finding(member, *broken, members[name], judge.knowledge)
+            for name, by_extra in by_name.items()
+            if (broken := _broken(by_extra, members[name].version))
+        ]
+        yield from _folded(member, findings, judge.knowledge)
+
+
+def _folded(member: Member, findings: list[Finding], knowledge: Knowledge) -> Iterator[Finding]:
+    """NVIDIA's wheels come as a set, so several of the wrong release have one cause."""
+    is_nvidias = knowledge.toolkit.is_nvidias
+    for severity in SEVERITIES:
+        alike = [finding for finding in findings if finding.severity == severity]
+        wheels = [finding for finding in alike if is_nvidias(finding.package or "")]
+        if len(wheels) <= _FEW or severity == "error":
+            yield from alike
+            continue
+        yield from (finding for finding in alike if finding not in wheels)
+        names = some_of(sorted(finding.package or "" for finding in wheels), _FEW)
+        message = f"{member} asks for other releases of {len(wheels)} of NVIDIA's wheels: {names}"
+        hint = "; ".join(sorted(finding.hint for finding in wheels))
+        yield Finding(Code.UNMET_REQUIREMENT, severity, member.name, message, hint)
 
 
 def _checked_elsewhere(member: Member, judge: Judge) -> set[str]:

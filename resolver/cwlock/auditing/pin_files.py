@@ -1,6 +1,6 @@
 """From files of pins to the packages that installing them would give."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from cwlock.auditing import completion, pinned
 from cwlock.auditing.subject import Subject, version_of
@@ -19,11 +19,18 @@ from cwlock.target.spec import TargetSpec
 
 
 def subjects_of(
-    files: list[PinFile], spec: TargetSpec, services: Services, inputs: Inputs, *, any_python: bool
+    files: list[PinFile],
+    spec: TargetSpec,
+    services: Services,
+    inputs: Inputs,
+    *,
+    any_python: bool,
+    known: Iterable[Subject] = (),
 ) -> tuple[list[Subject], list[Finding]]:
     """The packages, and a finding for each index that could not be reached.
 
     With `any_python`, the Python version is not known, and a wheel for another one will do.
+    The `known` packages are taken as they are, whatever the files say of them.
     """
     cuda = _named_cuda(files, services)
     target = _installers_target(files, spec, cuda, services)
@@ -32,7 +39,8 @@ def subjects_of(
     pins = pinned.active((pin for file in files for pin in file.pins), target.host)
     pins = [pin for pin in pins if pin.name not in excluded]
     reader = pinned.PinReader(services, inputs, target.host, target.device.tag, any_python)
-    subjects = {subject.name: subject for subject in reader.read(pins)}
+    subjects = {subject.name: subject for subject in known}
+    subjects |= {s.name: s for s in reader.read([pin for pin in pins if pin.name not in subjects])}
     if not all(file.is_lock for file in files):
         added = completion.missing_pins(
             list(subjects.values()),

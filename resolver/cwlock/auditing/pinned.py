@@ -12,7 +12,7 @@ from cwlock.auditing.subject import Subject, version_of
 from cwlock.compat.model import Unread
 from cwlock.compat.nvidia.labels import labelled_release
 from cwlock.errors import InputError, MalformedError
-from cwlock.evidence.reader import NVIDIA_LIBRARY
+from cwlock.evidence.reader import NVIDIA_LIBRARY, RUNTIME_LIBRARY
 from cwlock.evidence.services import Services
 from cwlock.findings import Code, Finding
 from cwlock.index import filenames
@@ -108,7 +108,9 @@ class PinReader:
     def _subject(self, pin: Pin) -> Subject:
         version, client = version_of(pin.version), self._services.client
         doubt = Unread("it is built from source, or comes from conda", pin.built_with)
-        subject = Subject(pin.name, version, doubt, built=pin.built)
+        subject = Subject(
+            pin.name, version, doubt, built=pin.built, is_listed_twice=pin.is_listed_twice
+        )
         named = [
             File(f.filename, client.http.adopt(expand(f.url, client.environ)), f.sha256)
             for f in pin.files
@@ -126,10 +128,11 @@ class PinReader:
         if version is None:
             return subject._replace(evidence=Unread("it is not pinned to one version"))
         subject = self._pinned(subject, pin, version, named)
-        if self._services.knowledge.toolkit.is_nvidias(pin.name) and isinstance(
-            subject.evidence, Unread
-        ):
+        toolkit = self._services.knowledge.toolkit
+        if isinstance(subject.evidence, Unread) and toolkit.is_nvidias(pin.name):
             return subject._replace(evidence=NVIDIA_LIBRARY, source=PYPI, built=False)
+        if isinstance(subject.evidence, Unread) and toolkit.runtimes.fullmatch(pin.name):
+            return subject._replace(evidence=RUNTIME_LIBRARY, built=False)
         return subject
 
     def _pinned(self, subject: Subject, pin: Pin, version: Version, named: list[File]) -> Subject:
@@ -166,9 +169,9 @@ class PinReader:
             subject = subject._replace(source=listed.index.name, assumed=assumed)
             return self._read(subject._replace(uploaded=listed.release.uploaded), file)
         if not releases:
-            return subject._replace(
-                evidence=Unread(_absence(version)), built=_is_local_build(version)
-            )
+            is_local = _is_local_build(version)
+            evidence = Unread(_absence(version))
+            return subject._replace(evidence=evidence, built=is_local, lacks_wheel=not is_local)
         first = releases[0]
         subject = subject._replace(source=first.index.name, built=not wheels)
         if wheels:
@@ -178,7 +181,7 @@ class PinReader:
         if first.files and not first.page.native and not any(f.is_wheel for f in first.files):
             return self._from_sdist(subject, first.page.locate(first.files[0]))
         doubt = f"no wheel of it fits {self._host.described}, so an installer would build it"
-        return subject._replace(evidence=Unread(doubt))
+        return subject._replace(evidence=Unread(doubt), lacks_wheel=True)
 
     def _from_sdist(self, subject: Subject, sdist: File) -> Subject:
         describe = functools.partial(self._locator.sdist, "", sdist)

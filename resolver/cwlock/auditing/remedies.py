@@ -6,22 +6,20 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from cwlock.auditing.stack import Audit
+from cwlock.auditing.trial import HAVE_OWN_REMEDY, Trial
 from cwlock.compat import torch
 from cwlock.compat.model import Member
 from cwlock.errors import CwlockError
-from cwlock.evidence.services import Services
 from cwlock.findings import ChangePins, Code, Finding, NewPin, SetVariable, fails
 from cwlock.index.dates import days_between
 from cwlock.index.model import PYPI
-from cwlock.inputs.model import Inputs, Line
+from cwlock.inputs.model import Exclusion, Line
 from cwlock.knowledge.base import Knowledge
 from cwlock.solve import Outcome, Problem, ResolvedPackage, SearchBudget, nearest_fix
 from cwlock.target.markers import parse
 from cwlock.target.names import normalise
 from cwlock.target.spec import TargetSpec
 
-# These have a remedy of their own that no change of versions beats.
-_HAVE_OWN_REMEDY = (Code.FILE_CLASH, Code.MISSING_FEATURE)
 _ABOUT_LINKS = (Code.TORCH_ABI, Code.UNDEFINED_SYMBOL, Code.MISSING_LIBRARY)
 _ABOUT_FLAVOUR = (Code.CPU_ONLY, Code.CUDA_MISMATCH, Code.DRIVER_TOO_OLD)
 _YEAR = 365
@@ -41,13 +39,15 @@ class _Fix(NamedTuple):
 
 def curable(found: Audit) -> list[Finding]:
     """The errors that other versions may cure."""
-    hopeless = {f.package for f in found.findings if f.code == Code.PLATFORM_MISMATCH}
+    hopeless = set()
+    if any(gpu.separate_stack for gpu in found.target.device.nvidia_gpus):
+        hopeless = {f.package for f in found.findings if f.code == Code.PLATFORM_MISMATCH}
     return [
         finding
         for finding in found.findings
         if finding.severity == "error"
         and finding.package not in (None, *hopeless)
-        and finding.code not in _HAVE_OWN_REMEDY
+        and finding.code not in HAVE_OWN_REMEDY
         and not isinstance(finding.remedy, SetVariable)
     ]
 
@@ -61,13 +61,11 @@ def settled(found: Audit) -> list[Finding]:
     return [finding for finding in found.findings if finding not in pending]
 
 
-def with_remedies(
-    found: Audit, services: Services, inputs: Inputs, spec: TargetSpec
-) -> list[Finding]:
+def with_remedies(found: Audit, trial: Trial) -> list[Finding]:
     """The audit's findings, with one change of versions as the remedy of every curable error."""
     if not (errors := curable(found)):
         return list(found.findings)
-    search = _FixSearch(found, {error.package or "" for error in errors}, services, inputs, spec)
+    search = _FixSearch(found, {error.package or "" for error in errors}, trial)
     fix = search.best()
     findings = [_with_fix(each, fix, found) if each in errors else each for each in found.findings]
     if search.budget.is_spent and not fix:
@@ -93,6 +91,11 @@ def _may_not_arise(error: Finding, fix: _Fix | None, found: Audit) -> bool:
         involved = moved & {error.package, torch.NAME, *found.providers}
         if (involved or moved) <= fix.within_bounds:
             return True
+    is_about_links = error.code in _ABOUT_LINKS
+    if is_about_links and any(
+        _is_unbounded(found, name) for name in found.providers - {torch.NAME}
+    ):
+        return True
     if torch.NAME in found.subjects and found.subjects[torch.NAME].bounds is not None:
         return error.code in _ABOUT_FLAVOUR
     # Beside a pinned torch, an unpinned package is at its newest only for want of a bound.
@@ -110,14 +113,14 @@ def _is_unbounded(found: Audit, name: str) -> bool:
 class _FixSearch:
     """Looks for the smallest change to an audited stack. All of its searches share one budget."""
 
-    def __init__(
-        self, found: Audit, faulty: set[str], services: Services, inputs: Inputs, spec: TargetSpec
-    ) -> None:
+    def __init__(self, found: Audit, faulty: set[str], trial: Trial) -> None:
+        services, inputs, spec = trial.services, trial.inputs, trial.spec
         counts = services.client.activity.counts
         limit = counts["wheel bytes"] + MAX_BYTES
         self.budget = SearchBudget(MAX_RELEASES, lambda: counts["wheel bytes"] < limit)
         self._found = found
         self._faulty = faulty
+        self._trial = trial
         self._services = services
         self._inputs = inputs._replace(constraints=(), overrides=())
         # The packages that the remedy may name. The rest may stay as they are.
@@ -128,8 +131,18 @@ class _FixSearch:
             self._spec = spec._replace(cuda=None, driver=found.target.device.driver_branch)
 
     def best(self) -> _Fix | None:
-        """A fix within the bounds that the input gives its unpinned packages, or else beyond."""
+        """A torch that was not read may have no equal on the indexes, and then it must stay."""
         names = _with_dependents(self._found, self._movable)
+        fix, framework = self._best_among(names), self._found.members.get(torch.NAME)
+        if fix or not (framework and framework.is_unread):
+            return fix
+        exclusions = (*self._inputs.exclusions, Exclusion(torch.NAME, "the audit"))
+        self._inputs = self._inputs._replace(exclusions=exclusions)
+        self._spec = TargetSpec.of(self._found.target)
+        return self._best_among([name for name in names if name != torch.NAME])
+
+    def _best_among(self, names: list[str]) -> _Fix | None:
+        """A fix within the bounds that the input gives its unpinned packages, or else beyond."""
         bounds = {name: self._found.subjects[name].bounds or "" for name in names}
         fix = self._best_within(bounds) if any(bounds.values()) else None
         return fix or self._best_within(dict.fromkeys(bounds, ""))
@@ -154,12 +167,15 @@ class _FixSearch:
         current = {name: Version(found.members[name].version.public) for name in pinned}
         try:
             outcome = nearest_fix(self._services, problem, current, self.budget)
+            return self._as_fix(outcome) if outcome and self._is_cure(outcome) else None
         except CwlockError:
             return None
-        return self._as_fix(outcome) if outcome and self._is_cure(outcome) else None
 
     def _is_cure(self, outcome: Outcome) -> bool:
         """Whether the changed stack has no error, and no broken link that is new."""
+        if torch.NAME in self._found.members and torch.NAME not in _names(outcome):
+            # Its libraries are not in this solution, so only the trial can tell.
+            return True
         known = {(finding.code, finding.package) for finding in self._found.findings}
         links = (f for f in outcome.findings if f.code in _ABOUT_LINKS and f.severity == "warning")
         return not fails(outcome.findings) and all((f.code, f.package) in known for f in links)
@@ -168,14 +184,34 @@ class _FixSearch:
         found = self._found
         movable = [package for package in outcome.packages if package.entry.name in self._movable]
         pins = tuple(filter(None, (_new_pin(package, found, self._faulty) for package in movable)))
-        if not pins:
+        supported, after = found.target.device.driver_cuda, outcome.target.device
+        remedy = ChangePins(pins)
+        if supported and after.cuda_release and after.cuda_release.major > supported.major:
+            remedy = ChangePins(pins, after.driver_branch)
+        if not (
+            pins and (tried := self._trial.passing(found, remedy, _also_moved(found, outcome)))
+        ):
             return None
         dates = ((p.member.uploaded, found.members[p.entry.name].uploaded) for p in movable)
         setback = max(days_between(*pair) for pair in dates)
-        supported, after = found.target.device.driver_cuda, outcome.target.device
-        if supported and after.cuda_release and after.cuda_release.major > supported.major:
-            return _Fix(ChangePins(pins, after.driver_branch), setback, frozenset())
-        return _Fix(ChangePins(pins), setback, _within_bounds(found, outcome.packages))
+        if remedy.driver:
+            return _Fix(tried, setback, frozenset())
+        return _Fix(tried, setback, _within_bounds(found, outcome.packages))
+
+
+def _names(outcome: Outcome) -> set[str]:
+    return {package.entry.name for package in outcome.packages}
+
+
+def _also_moved(found: Audit, outcome: Outcome) -> list[NewPin]:
+    """The solution's versions of the pinned packages that belong to a CUDA, such as NVIDIA's."""
+    pinned = (
+        package
+        for package in outcome.packages
+        if package.entry.name in found.members and package.member.judgement.majors
+        if found.subjects[package.entry.name].bounds is None
+    )
+    return list(filter(None, (_new_pin(package, found, set()) for package in pinned)))
 
 
 def _gpu_packages_and_providers(found: Audit, faulty: set[str], knowledge: Knowledge) -> list[str]:
@@ -183,7 +219,7 @@ def _gpu_packages_and_providers(found: Audit, faulty: set[str], knowledge: Knowl
 
     def takes_part(member: Member) -> bool:
         if member.is_unread:
-            return False
+            return member.name == torch.NAME
         uses_gpu = torch.declared_requirement(member) or member.judgement.verdict != "none"
         is_own = uses_gpu and not knowledge.toolkit.is_nvidias(member.name)
         return bool(is_own) or member.name in providers
@@ -232,4 +268,7 @@ def _new_pin(package: ResolvedPackage, found: Audit, faulty: set[str]) -> NewPin
     is_same_build = is_same_release and before.judgement.cuda == after.judgement.cuda
     if is_same_build and (entry.name not in faulty or entry.source == PYPI):
         return None
-    return pin if entry.source == PYPI else pin._replace(index_name=entry.source)
+    # To an installer, a labelled build meets a pin of its release, so the index must be named.
+    if entry.source != PYPI or (is_same_release and before.version.local):
+        return pin._replace(index_name=entry.source)
+    return pin

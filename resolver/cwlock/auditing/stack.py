@@ -3,13 +3,13 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from cwlock.auditing import declared, unverified
+from cwlock.auditing import assumptions, declared, leftovers, overwritten, unverified
 from cwlock.auditing.inference import audited_target
 from cwlock.auditing.subject import Subject
 from cwlock.compat.judge import Judge
-from cwlock.compat.model import Member
+from cwlock.compat.model import Member, Stack
 from cwlock.evidence.services import Services
-from cwlock.findings import Code, Finding, SetVariable, in_order
+from cwlock.findings import Code, Finding, SearchPath, SetVariable, in_order
 from cwlock.inputs.acceptance import unknown_accepted_codes, with_acceptances
 from cwlock.inputs.model import Inputs
 from cwlock.target.markers import Environment
@@ -30,6 +30,8 @@ class Audit(NamedTuple):
     providers: set[str]
     # The code and package of each error that the pinned packages have among themselves.
     errors_of_pins: set[tuple[Code, str | None]]
+    # The warnings that would be errors, if what the audit had to assume were known.
+    unsure: tuple[Finding, ...] = ()
 
 
 class Surroundings(NamedTuple):
@@ -41,6 +43,8 @@ class Surroundings(NamedTuple):
     overridden: Collection[str] = ()
     # True if nothing more will be installed.
     is_whole: bool = False
+    # The folders that the loader is told to search. Those of a lock start from site-packages.
+    folders: Collection[str] = ()
 
 
 def audit(
@@ -53,23 +57,43 @@ def audit(
     unjudged, knowledge = _members(subjects, Environment(spec.host())), services.knowledge
     judge = Judge(audited_target(unjudged, spec, knowledge), knowledge)
     judged = {member.name: services.reader.judged(member, judge) for member in unjudged}
-    members = services.reader.rescan_uncertain(judged, judge, is_whole=surroundings.is_whole)
-    review = judge.review(members.values(), is_whole=surroundings.is_whole)
-    findings = [_unless_cured(finding, surroundings.variables) for finding in review]
-    findings += declared.unmet(members, judge, surroundings.overridden)
-    findings += unverified.unverified_findings(subjects, members, knowledge)
-    findings += unknown_accepted_codes(inputs, knowledge)
+    unused = leftovers.leftovers(judged, judge)
+    in_use = {name: member for name, member in judged.items() if name not in unused}
+    in_use = services.reader.rescan_uncertain(in_use, judge, is_whole=surroundings.is_whole)
+    members = in_use | {name: _as_unused(judged[name]) for name in sorted(unused)}
     by_name = {subject.name: subject for subject in subjects}
-    pinned = {name: member for name, member in members.items() if by_name[name].bounds is None}
-    of_pins = judge.review(pinned.values(), is_whole=False) if pinned != members else findings
+    added = {subject.name for subject in subjects if subject.bounds is not None}
+
+    def review(stack: Stack) -> list[Finding]:
+        found = judge.review(stack.values(), is_whole=surroundings.is_whole)
+        found += declared.unmet(stack, judge, surroundings.overridden, added)
+        return [_unless_cured(each, surroundings) for each in found if each.code != Code.FILE_CLASH]
+
+    as_assumed = review(in_use)
+    doubts = assumptions.doubts(by_name, in_use, knowledge)
+    findings = assumptions.softened(as_assumed, in_use, doubts, judge, review)
+    findings = [assumptions.on_assumed_machine(finding, spec) for finding in findings]
+    unsure = [now for before, now in zip(as_assumed, findings, strict=True) if now != before]
+    findings += overwritten.clash_findings(by_name, members, knowledge)
+    findings += [leftovers.note(unused)] if unused else []
+    findings += unverified.unverified_findings(subjects, members, services, inputs)
+    findings += assumptions.notes(by_name, in_use, knowledge)
+    findings += unknown_accepted_codes(inputs, knowledge)
+    pinned = {name: member for name, member in in_use.items() if name not in added}
+    of_pins = judge.review(pinned.values(), is_whole=False) if pinned != in_use else findings
     return Audit(
         judge.target,
         by_name,
         members,
         in_order(with_acceptances(findings, inputs)),
-        _providers(members, review, judge),
+        _providers(in_use, as_assumed, judge),
         {(finding.code, finding.package) for finding in of_pins if finding.severity == "error"},
+        tuple(unsure),
     )
+
+
+def _as_unused(member: Member) -> Member:
+    return member._replace(judgement=member.judgement._replace(verdict="unused", findings=()))
 
 
 def _providers(members: dict[str, Member], review: list[Finding], judge: Judge) -> set[str]:
@@ -101,10 +125,14 @@ def _members(subjects: list[Subject], environment: Environment) -> list[Member]:
     return [member._replace(requested=member.name not in needed) for member in members]
 
 
-def _unless_cured(finding: Finding, variables: Collection[str]) -> Finding:
+def _unless_cured(finding: Finding, surroundings: Surroundings) -> Finding:
     """A lock can carry the setting that cures a compiler. A bare stack fails until it is set."""
+    if isinstance(path := finding.remedy, SearchPath):
+        given = [folder.replace("\\", "/").rstrip("/") for folder in surroundings.folders]
+        if all(any(each.endswith(folder) for each in given) for folder in path.folders):
+            return finding.accepted(f"{path.variable} has these folders")
     if not isinstance(finding.remedy, SetVariable):
         return finding
-    if finding.remedy.variable in variables:
+    if finding.remedy.variable in surroundings.variables:
         return finding.accepted(f"{finding.remedy.variable} is set")
     return finding._replace(severity="error")

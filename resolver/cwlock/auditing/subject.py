@@ -5,7 +5,7 @@ from typing import NamedTuple
 from packaging.version import InvalidVersion, Version
 
 from cwlock.compat.model import Evidence
-from cwlock.evidence.installed import Installation
+from cwlock.evidence.installed import Installation, Installed
 from cwlock.knowledge.base import Knowledge
 
 INSTALLED = "installed"
@@ -15,7 +15,8 @@ class Subject(NamedTuple):
     """A package under audit. `assumed` means that the input names no file, so PyPI's was taken.
 
     `bounds` is set where the input leaves the version open, and holds the extras and specifier that
-    it does give.
+    it does give. It `lacks_wheel` if no index in use has one of its version for the target, and
+    `is_listed_twice` if the input gives it another version too.
     """
 
     name: str
@@ -29,6 +30,9 @@ class Subject(NamedTuple):
     is_pure: bool = False
     size: int = 0
     bounds: str | None = None
+    lacks_wheel: bool = False
+    is_listed_twice: bool = False
+    installed: Installed | None = None
 
 
 def version_of(text: str) -> Version | None:
@@ -50,6 +54,7 @@ def installed_subjects(
             source=INSTALLED,
             built=bool(package.editable),
             size=package.size if knowledge.toolkit.is_nvidias(package.name) else 0,
+            installed=package,
         )
         for package in installation.packages.values()
     ]

@@ -1,37 +1,80 @@
-"""What an audit could not examine, and what it had to assume."""
+"""What an audit could not examine, with one finding for each cause."""
 
 import re
 from collections.abc import Iterator
 
-from cwlock.auditing import inference
 from cwlock.auditing.subject import INSTALLED, Subject
-from cwlock.compat import torch
 from cwlock.compat.judge import unverified
 from cwlock.compat.model import Member, Unread
-from cwlock.dotted import cuda_tag
 from cwlock.evidence.reader import UNBUILT
-from cwlock.findings import Code, Finding
+from cwlock.evidence.services import Services
+from cwlock.findings import Code, Finding, some_of
+from cwlock.inputs.model import Inputs
 from cwlock.knowledge.base import Knowledge
 
-# More unread packages than this share one finding, if nothing ties them to GPUs.
-_FEW = 3
 _READ_THEM = "`cwlock audit --env DIR` reads the files that are really installed"
+_CHOOSE_THEM = "`cwlock resolve` chooses a version that runs"
 
 
 def unverified_findings(
-    subjects: list[Subject], members: dict[str, Member], knowledge: Knowledge
+    subjects: list[Subject], members: dict[str, Member], services: Services, inputs: Inputs
 ) -> Iterator[Finding]:
-    unread = [s for s in subjects if isinstance(s.evidence, Unread)]
-    unrelated = sorted(
-        s.name for s in unread if not _is_near_gpus(s, members.get(s.name), knowledge)
-    )
-    folded = unrelated if len(unrelated) > _FEW else []
-    if folded:
-        names = f"{', '.join(folded[:_FEW])} and {len(folded) - _FEW} more"
-        message = f"{len(folded)} packages with no sign of GPU code are not verified: {names}"
-        yield Finding(Code.UNVERIFIED, "warning", None, message, _READ_THEM)
-    yield from _about_each([subject for subject in subjects if subject.name not in folded])
-    yield from _assumptions(subjects, members, knowledge)
+    plain, by_cause = [], dict[str, list[Subject]]()
+    for subject in sorted(subjects, key=lambda subject: subject.name):
+        evidence = subject.evidence
+        if not isinstance(evidence, Unread) or evidence.too_large:
+            continue
+        is_near = _is_near_gpus(subject, members.get(subject.name), services.knowledge)
+        if inputs.reason_to_accept(Code.UNVERIFIED, subject.name):
+            yield _about_one(subject, evidence)
+        elif not is_near and subject.name in services.reader.catalogue.plain:
+            plain.append(subject.name)
+        else:
+            by_cause.setdefault(_cause(subject, evidence), []).append(subject)
+    for cause, group in by_cause.items():
+        if len(group) == 1 and isinstance(group[0].evidence, Unread):
+            yield _about_one(group[0], group[0].evidence)
+        else:
+            yield _about_several(cause, group, members, services.knowledge)
+    if plain:
+        message = f"not read, but on PyPI these projects hold no GPU code: {some_of(plain)}"
+        yield Finding(Code.UNVERIFIED, "note", None, message, _READ_THEM)
+    yield from _nightlies(subjects)
+
+
+def _cause(subject: Subject, evidence: Unread) -> str:
+    """Why a package was not read, in words that suit several."""
+    if subject.lacks_wheel:
+        return "no index in use has a wheel of that version for this target"
+    if subject.built:
+        return "they are built from source, or come from conda"
+    if subject.version is None:
+        return "no release could be chosen for them"
+    return f"for each, {evidence.reason}"
+
+
+def _hint(subject: Subject) -> str:
+    return _CHOOSE_THEM if subject.version is None and not subject.built else _READ_THEM
+
+
+def _title(subject: Subject) -> str:
+    return f"{subject.name} {subject.version}" if subject.version else subject.name
+
+
+def _about_one(subject: Subject, evidence: Unread) -> Finding:
+    return unverified(_title(subject), subject.name, evidence, _hint(subject))
+
+
+def _about_several(
+    cause: str, group: list[Subject], members: dict[str, Member], knowledge: Knowledge
+) -> Finding:
+    """Those that may hold GPU code are all named, and of the others a few."""
+    near = [each for each in group if _is_near_gpus(each, members.get(each.name), knowledge)]
+    lists = [", ".join(map(_title, near))] if near else []
+    if others := [each.name for each in group if each not in near]:
+        lists.append(f"with no sign of GPU code, {some_of(others)}")
+    message = f"{len(group)} packages are not verified ({cause}): {'; and '.join(lists)}"
+    return Finding(Code.UNVERIFIED, "warning", None, message, _hint(group[0]))
 
 
 def _is_near_gpus(subject: Subject, member: Member | None, knowledge: Knowledge) -> bool:
@@ -46,48 +89,13 @@ def _is_near_gpus(subject: Subject, member: Member | None, knowledge: Knowledge)
     )
 
 
-def _about_each(subjects: list[Subject]) -> Iterator[Finding]:
+def _nightlies(subjects: list[Subject]) -> Iterator[Finding]:
     for subject in subjects:
-        name, version = subject.name, subject.version
-        title = f"{name} {version}" if version else name
-        if isinstance(subject.evidence, Unread) and not subject.evidence.too_large:
-            hint = _READ_THEM
-            if version is None and not subject.built:
-                hint = "`cwlock resolve` chooses a version that runs"
-            yield unverified(title, name, subject.evidence, hint)
+        version = subject.version
         is_nightly = version and (
             re.fullmatch(r"20\d{6}", str(version.dev)) or (version.dev and version.local)
         )
         if is_nightly and subject.source != INSTALLED and not subject.built:
-            message = f"{title} is a nightly, which its index will drop"
-            yield Finding(
-                Code.NIGHTLY, "warning", name, message, "keep a copy, or move to a release"
-            )
-
-
-def _assumptions(
-    subjects: list[Subject], members: dict[str, Member], knowledge: Knowledge
-) -> Iterator[Finding]:
-    assumed = (members[s.name] for s in subjects if s.assumed and s.name in members)
-    names = sorted(m.name for m in assumed if m.judgement.verdict != "none" or m.judgement.findings)
-    # NVIDIA's libraries have one build each.
-    names = [name for name in names if not knowledge.toolkit.is_nvidias(name)]
-    if names:
-        message = f"assumed PyPI's build of {', '.join(names)}, since the input names no file"
-        if open_ones := [
-            str(members[s.name]) for s in subjects if s.bounds is not None and s.name in names
-        ]:
-            message += "; for what is not pinned, assumed what pip would install today: "
-            message += ", ".join(open_ones)
-        yield Finding(Code.ASSUMED_PYPI, "note", None, message, "--env DIR reads what is installed")
-    runtimes = inference.runtime_releases(members.values(), knowledge)
-    framework = members[torch.NAME] if torch.NAME in names else None
-    if framework and runtimes and framework.judgement.cuda not in ("", *map(str, runtimes)):
-        yield Finding(
-            Code.UNVERIFIED,
-            "warning",
-            framework.name,
-            f"PyPI's {framework} is CUDA {framework.judgement.cuda}, but NVIDIA's libraries here "
-            f"are {max(runtimes)}, so it probably came from elsewhere",
-            f"pin it as {framework.name}=={framework.version}+{cuda_tag(max(runtimes))}",
-        )
+            message = f"{_title(subject)} is a nightly, which its index will drop"
+            hint = "keep a copy, or move to a release"
+            yield Finding(Code.NIGHTLY, "warning", subject.name, message, hint)

@@ -19,6 +19,8 @@ _SMALL_TABLES = 8 << 20
 _MAX_SYMBOLS = 1_000_000
 _MAX_NAME = 4096
 _MAX_TAGS = 1024
+# TensorFlow's search path has 23,000 characters.
+_MAX_SEARCH_PATH = 1 << 20
 _DYNAMIC_BYTES = 1 << 16
 _MAX_GUESSES = 64
 
@@ -27,6 +29,7 @@ _Segment = tuple[int, int, int, int, int]
 _LOAD, _DYNAMIC, _WRITABLE = 1, 2, 2
 _NEEDED, _HASH, _STRTAB, _SYMTAB, _STRSZ, _GNU_HASH = 1, 4, 5, 6, 10, 0x6FFFFEF5
 _SONAME, _VERSYM, _VERDEF, _VERNEED = 14, 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE
+_RPATH, _RUNPATH = 15, 29
 _SYMBOL = struct.Struct("<IBxH16x")  # name, binding and type, section
 # DT_SYMENT, which every dynamic section has.
 _SYMBOL_SIZE_TAG = struct.pack("<QQ", 11, _SYMBOL.size)
@@ -188,6 +191,7 @@ class Elf:
             names(_NEEDED),
             glibc=Dotted(2, glibc) if glibc else None,
             soname="".join(names(_SONAME)[:1]),
+            search_path=_search_path(tags, strings),
         )
         try:
             imports, weak, exports = self._symbols(tags)
@@ -200,6 +204,14 @@ class Elf:
             imports=tuple(imports),
             exports=tuple(exports),
         )
+
+
+def _search_path(tags: dict[int, int], strings: memoryview) -> tuple[str, ...]:
+    """Return the folders in which the file has the loader look. RUNPATH replaces RPATH."""
+    at = tags.get(_RUNPATH, tags.get(_RPATH))
+    if at is None:
+        return ()
+    return tuple(string_at(strings, at, _MAX_SEARCH_PATH).decode("latin-1").split(":"))
 
 
 def _header_offsets(head: bytes) -> list[int]:

@@ -22,6 +22,7 @@ class Linkage(NamedTuple):
     imports: tuple[str, ...] = ()
     exports: tuple[str, ...] = ()
     cut: bool = False
+    search_path: tuple[str, ...] = ()
 
 
 def abi_of(imports: Collection[str]) -> str:

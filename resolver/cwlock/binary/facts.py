@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from cwlock.binary.headers import Headers
 from cwlock.binary.symbols import Exports
 from cwlock.dotted import Dotted, cuda_in
 
@@ -119,6 +120,9 @@ class Facts(NamedTuple):
 
     If the wheel was `sampled`, only its small libraries and the start of its core were read. Facts
     are `unlinked` if they come from an old catalogue, which has no symbols and only NVIDIA's code.
+
+    `search_paths` gives the folders of NVIDIA's wheels in which each library has the loader look.
+    It and `headers` are None if they were not recorded, as in a sample or an older cwlock's scan.
     """
 
     libraries: tuple[Library, ...] = ()
@@ -130,6 +134,8 @@ class Facts(NamedTuple):
     marks: tuple[str, ...] = ()
     unlinked: bool = False
     loose: tuple[tuple[str, int], ...] = ()
+    headers: Headers | None = None
+    search_paths: tuple[tuple[str, tuple[str, ...]], ...] | None = None
 
     @property
     def has_kernels(self) -> bool:
@@ -143,7 +149,7 @@ class Facts(NamedTuple):
 
     def to_json(self) -> dict[str, Any]:
         """Return everything except the exports, which are stored separately."""
-        return _without_blanks(
+        row = _without_blanks(
             {
                 "cuda": self.cuda,
                 "torch": self.framework,
@@ -155,9 +161,18 @@ class Facts(NamedTuple):
                 "libraries": {lib.path: _library_to_json(lib) for lib in self.libraries},
             }
         )
+        # For these two, an empty value is a fact, and an absent one is not.
+        if self.headers is not None:
+            row["headers"] = self.headers.to_json()
+        if self.search_paths is not None:
+            row["search-paths"] = {path: " ".join(folders) for path, folders in self.search_paths}
+        return row
 
     @classmethod
     def from_json(cls, row: Mapping[str, Any], exports: Exports | None = None) -> "Facts":
+        search_paths = None
+        if "search-paths" in row:
+            search_paths = tuple((k, tuple(v.split())) for k, v in row["search-paths"].items())
         return cls(
             tuple(_library_from_json(*item) for item in row.get("libraries", {}).items()),
             row.get("cuda", ""),
@@ -168,6 +183,8 @@ class Facts(NamedTuple):
             tuple(row.get("marks", "").split()),
             row.get("unlinked", False),
             tuple(row.get("loose", {}).items()),
+            Headers.from_json(row["headers"]) if "headers" in row else None,
+            search_paths,
         )
 
 

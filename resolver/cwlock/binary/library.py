@@ -1,6 +1,7 @@
 """From one file of a package to facts."""
 
 import itertools
+import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -9,6 +10,7 @@ from cwlock.binary import elf, fatbin, offload, pe
 from cwlock.binary.cursor import Cursor
 from cwlock.binary.excerpts import Linkage
 from cwlock.binary.facts import Bundle, Facts, Group, Library
+from cwlock.binary.headers import HeadersBuilder, is_shared_library
 from cwlock.binary.mentions import Mentions
 from cwlock.binary.signatures import in_text
 from cwlock.binary.symbols import Exports
@@ -47,6 +49,8 @@ class FactsBuilder:
         self._exports: set[str] = set()
         self._imports = 0
         self._loose: Counter[str] = Counter()
+        self._headers = HeadersBuilder()
+        self._search_paths: dict[str, tuple[str, ...]] = {}
         self.sampled = False
 
     def add(self, path: str, size: int, chunks: Iterator[bytes], *, sample: bool = False) -> None:
@@ -54,6 +58,8 @@ class FactsBuilder:
 
         With `sample`, the scan of a library stops as soon as its groups of kernels agree.
         """
+        if is_shared_library(path):
+            chunks = self._headers.tap(path, chunks)
         try:
             self._add(path, size, chunks, sample)
         except MalformedError as error:
@@ -95,6 +101,8 @@ class FactsBuilder:
             self._cuda = match[1] or "cpu"
         if match := re.search(r'"cuda": (\d\d)(\d\d)\b', text):
             self._cuda = f"{int(match[1])}.{int(match[2])}"
+        if match := re.search(r"'cuda_version'[,:] '(\d\d\.\d)", text):
+            self._cuda = match[1]
         if match := in_text("framework-release").search(text):
             self._framework = match[1]
 
@@ -141,6 +149,7 @@ class FactsBuilder:
         has_code = library.groups or library.bundles or library.split
         if has_code or library.needs or library.abi or library.opens or is_provider:
             self._libraries[path] = library
+        self._search_paths[path] = _wheel_folders(path, linkage.search_path)
 
     def _gpu_code(self, path: str, size: int, cursor: Cursor, sample: bool) -> Library:
         """Return a library with only its GPU code filled in. It is `cut` if it was sampled."""
@@ -191,7 +200,17 @@ class FactsBuilder:
             Exports.of(self._exports) if self._exports else None,
             tuple(sorted(self._marks)),
             loose=tuple(sorted(self._loose.items())),
+            headers=self._headers.headers(),
+            search_paths=tuple(sorted(each for each in self._search_paths.items() if each[1])),
         )
+
+
+def _wheel_folders(path: str, search_path: Iterable[str]) -> tuple[str, ...]:
+    """Return the folders of NVIDIA's wheels that are on the search path of the file at `path`."""
+    origin = posixpath.dirname(re.sub(r"^[^/]+\.data/(pure|plat)lib/", "", path))
+    matches = (re.match(r"\$(?:ORIGIN|\{ORIGIN\})/(.*)", folder) for folder in search_path)
+    folders = {posixpath.normpath(posixpath.join(origin, match[1])) for match in matches if match}
+    return tuple(sorted(filter(in_text("search-folders").fullmatch, folders)))
 
 
 def _is_representative(candidate: Group, counts: Counter[Group]) -> bool:

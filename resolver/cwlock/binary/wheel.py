@@ -2,14 +2,19 @@
 
 import contextlib
 import hashlib
+import itertools
 import zipfile
 from collections.abc import Callable, Generator
 
 from cwlock.binary.archive import Archive
 from cwlock.binary.cursor import Cursor, read_ahead
 from cwlock.binary.facts import Facts
+from cwlock.binary.headers import Headers, HeadersBuilder, is_shared_library
 from cwlock.binary.library import FactsBuilder, is_build_record
 from cwlock.binary.signatures import in_text, never_native
+
+# This much of a compressed library nearly always holds its headers.
+_START = 8 << 10
 
 
 def scan(archive: Archive, progress: Callable[[int], None] | None = None) -> tuple[Facts, str]:
@@ -39,7 +44,24 @@ def build_record(archive: Archive) -> Facts:
     for member in archive.members:
         if is_build_record(member.filename):
             builder.add(member.filename, member.file_size, iter([archive.read(member, 1 << 20)]))
-    return builder.facts()
+    return builder.facts()._replace(headers=None, search_paths=None)
+
+
+def headers(archive: Archive) -> Headers:
+    """Read only the headers of the wheel's shared libraries, which is a few kilobytes of each."""
+    builder = HeadersBuilder()
+
+    def fetched(start: int, end: int) -> Generator[bytes]:
+        for first, last in itertools.pairwise((start, min(start + _START, end), end)):
+            yield from archive.blob.stream(first, last)
+
+    for member in archive.members:
+        if is_shared_library(member.filename):
+            start = member.header_offset
+            with contextlib.closing(fetched(start, archive.end_of(member))) as chunks:
+                for _, content in archive.walk(Cursor(chunks, start), [member]):
+                    builder.add(member.filename, content)
+    return builder.headers()
 
 
 def named_targets(archive: Archive) -> tuple[str, ...]:

@@ -4,10 +4,9 @@ import argparse
 import sys
 
 from cwlock.api.audit import audit, each
-from cwlock.api.results import AuditResult, Examined, findings_json
-from cwlock.cli import options, report, terminal
+from cwlock.api.results import AuditResult, findings_json
+from cwlock.cli import audit_text, options, report, terminal
 from cwlock.cli.session import TerminalSession
-from cwlock.cli.terminal import counted
 from cwlock.errors import InputError
 from cwlock.findings import ChangePins, Finding, fails
 
@@ -15,6 +14,7 @@ EXAMPLES = """
   cwlock audit requirements.txt --gpu rtx-5090
   pip freeze | cwlock audit - --sm 121 --driver 580
   cwlock audit --env .venv                          on this machine's GPU
+  cwlock audit issue.txt --markdown                 to paste into a bug report
   cwlock audit --env .venv --against pylock.toml
 """
 
@@ -36,6 +36,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="audit each file separately, for each target in the settings",
     )
+    parser.add_argument(
+        "--markdown", action="store_true", help="print short Markdown, for a bug report"
+    )
     options.add_imports(parser)
     options.add_target(parser)
     options.add_sources(parser)
@@ -50,7 +53,7 @@ class _Report(TerminalSession):
         self._shown: tuple[Finding, ...] | None = None
 
     def preview(self, result: AuditResult) -> None:
-        if not self._args.json:
+        if not (self._args.json or self._args.markdown):
             with self.progress_paused():
                 self._begin(result)
                 report.findings(result.findings, self._args)
@@ -68,6 +71,10 @@ class _Report(TerminalSession):
 
     def finish(self, result: AuditResult) -> None:
         """Prints what `preview` has not, and then the answer."""
+        if self._args.markdown:
+            title = ", ".join(filter(None, (self.file, self.name)))
+            print(audit_text.markdown(result, title), end="\n\n" if title else "\n")
+            return
         shown, self._shown = self._shown, None
         if shown is None:
             self._begin(result)
@@ -81,8 +88,8 @@ class _Report(TerminalSession):
             if result.findings:
                 print()
             if result.examined:
-                print(terminal.wrapped(_scope(result.examined)))
-            print(_answer(result))
+                print(terminal.wrapped(audit_text.scope(result.examined)))
+            print(*map(terminal.wrapped, audit_text.answer(result)), sep="\n")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -115,30 +122,3 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         report.emit({"audits": rows, "findings": findings_json(findings)})
     return int(fails(findings, args.strict))
-
-
-def _scope(examined: Examined) -> str:
-    """Sentences that say how much of the input the audit looked at."""
-    read, by_origin, unread, chose = examined
-    text = f"Examined: kernels, symbols and libraries in {counted(read, 'package')}"
-    if by_origin:
-        text += (
-            f"; {by_origin} more not scanned, as NVIDIA's libraries or known to have no GPU code"
-        )
-    if chose:
-        text += f"; {chose} not pinned, assumed to be what an installer would choose today"
-    skipped = f"{counted(unread, 'package')}, and " if unread else ""
-    return f"{text}. Not examined: {skipped}what only a run shows (`cwlock verify`)."
-
-
-def _answer(result: AuditResult) -> str:
-    target, findings = result.target, result.findings
-    if not (target and result.examined):
-        return f"{counted(len(findings), 'difference')}."
-    if errors := sum(finding.severity == "error" for finding in findings):
-        return f"This will not run: {counted(errors, 'error')}."
-    if unverified := result.examined.unread:
-        return f"No error was found, but {counted(unverified, 'package')} could not be verified."
-    if warnings := sum(finding.severity == "warning" for finding in findings):
-        return f"No error was found, but read the {counted(warnings, 'warning')}."
-    return "Nothing here needs a GPU." if not target.device.has_gpu else "The GPU code fits."

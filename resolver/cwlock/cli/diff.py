@@ -1,16 +1,15 @@
 """cwlock diff"""
 
 import argparse
-import re
 
 from cwlock.api.diff import Difference, diff
 from cwlock.api.results import findings_json
 from cwlock.cli import report, terminal
+from cwlock.cli.markdown import code, table_row
 from cwlock.cli.session import TerminalSession
 from cwlock.findings import Finding, fails
 from cwlock.lock.changes import Change
 from cwlock.lock.model import Entry
-from cwlock.printable import one_line
 
 EXAMPLES = """
   cwlock diff HEAD                       compare every lock here with the last commit
@@ -66,15 +65,6 @@ def _file(entry: Entry) -> str:
     return f"{label} ({sha256[:12]})" if sha256 else label
 
 
-def _code(text: str) -> str:
-    """Return a Markdown code span, so that a lock's text cannot become a link or a mention."""
-    text = one_line(text)
-    if "`" not in text:
-        return f"`{text}`" if text else ""
-    fence = "`" * (max(map(len, re.findall("`+", text))) + 1)
-    return f"{fence} {text} {fence}"
-
-
 def _version_cell(entry: Entry | None) -> str:
     if entry is None:
         return ""
@@ -94,20 +84,18 @@ def _change_cell(change: Change) -> str:
 
 def _markdown_row(change: Change) -> str:
     texts = change.name, _version_cell(change.old), _version_cell(change.new), _change_cell(change)
-    # In a table, a bar ends the cell even within a code span.
-    cells = (re.sub(r"\\*\|", r"\\|", _code(text)) for text in texts)
-    return f"| {' | '.join(cells)} |"
+    return table_row(texts)
 
 
 def _markdown(difference: Difference) -> str:
     rows = ["| Package | Before | After | Change |", "|---|---|---|---|"]
     rows += map(_markdown_row, difference.changes)
     blocks = [
-        [f"### {_code(difference.name)}"],
-        [f"- {_code(line)}" for line in difference.settings],
+        [f"### {code(difference.name)}"],
+        [f"- {code(line)}" for line in difference.settings],
         rows if difference.changes else [],
         [
-            f"- **{verb.capitalize()}** {f.severity} {_code(f.code)}: {_code(f.message)}"
+            f"- **{verb.capitalize()}** {f.severity} {code(f.code)}: {code(f.message)}"
             for verb, f in _findings(difference)
         ],
     ]

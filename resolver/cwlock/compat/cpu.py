@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
-from cwlock.compat import torch
+from cwlock.compat import loader, torch
 from cwlock.compat.model import DeviceJudge, Judgement, Member, Objection, Stack
 from cwlock.compat.nvidia import labels
 from cwlock.findings import Code, Finding, LeaveOut
@@ -57,7 +57,10 @@ class CpuJudge(DeviceJudge):
     def _gpu_findings(self, member: Member, torch_member: Member | None) -> Iterator[Finding]:
         name, traits = member.name, self._knowledge.traits(member.name)
         extensions = [library for library in member.libraries if torch.links(library)]
-        beside_cpu_build = torch_member and torch_member.judgement.verdict == "none"
+        beside_cpu_build = torch_member and (
+            torch_member.judgement.verdict == "none"
+            or torch.labelled_device(torch_member.version) == "none"
+        )
         if beside_cpu_build and extensions and all(map(torch.links_gpu_build, extensions)):
             message = (
                 f"{member} links a GPU build of {torch.NAME}, so its native code will not load"
@@ -67,6 +70,10 @@ class CpuJudge(DeviceJudge):
             else:
                 yield Finding(Code.NEEDS_GPU, "warning", name, message, leave_out(name, self._host))
         elif member.requested and member.judgement.verdict == "unused":
+            foreign = loader.other_platform(member, self._host, "warning")
+            if foreign and not self._host.platform.is_mac:
+                yield foreign
+                return
             has_cpu_path = traits.gpu_builds or traits.cpu_path
             needs_gpu_libraries = extensions or not labels.brings_runtime(member.libraries)
             # On a Mac, only a wheel for any platform can hold kernels, and they are Linux's.

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from packaging.version import Version
 
 from cwlock.binary.facts import Facts
-from cwlock.compat import torch
+from cwlock.compat import loader, torch
 from cwlock.compat.model import DeviceJudge, Judgement, Member, Objection, Unread
 from cwlock.compat.nvidia import labels
 from cwlock.findings import Code, Finding, Severity
@@ -50,6 +50,8 @@ class FlavouredJudge(DeviceJudge):
         if toolkit.runtimes.fullmatch(name) and not toolkit.device_wheels.fullmatch(name):
             return Judgement("none")
         if facts and (judgement := self.by_facts(member, facts)):
+            if finding := loader.other_platform(member, self.host):
+                return Judgement("missing", (finding,))
             return judgement
         if torch.labelled_device(member.version) != self._kind:
             return self._judge_other_build(member)

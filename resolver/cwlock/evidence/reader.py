@@ -12,8 +12,9 @@ from packaging.version import Version
 from cwlock.binary import wheel
 from cwlock.binary.archive import Archive
 from cwlock.binary.facts import Facts
+from cwlock.binary.headers import Headers
 from cwlock.binary.signatures import in_text
-from cwlock.compat import torch
+from cwlock.compat import loader, torch
 from cwlock.compat.judge import Judge
 from cwlock.compat.model import Evidence, Inferred, Member, Scanned, Stack, Unread
 from cwlock.errors import OfflineError
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from cwlock.sources.declared import SourceInfo
 
 NVIDIA_LIBRARY = Inferred("NVIDIA's own libraries are checked by their CUDA release")
+RUNTIME_LIBRARY = Inferred("AMD's and Intel's runtime libraries are recognised by their names")
 UNBUILT = Unread("it is compiled when it is installed")
 STUB = Unread("its hash covers only a stub, which fetches the real wheel when it is installed")
 NOT_SCANNED = Unread("--no-scan kept it from being read")
@@ -82,7 +84,7 @@ class Reader:
         if toolkit.is_nvidias(name):
             return NVIDIA_LIBRARY._replace(location=file)
         if toolkit.runtimes.fullmatch(name):
-            return Inferred("AMD's and Intel's runtime libraries are recognised by their names")
+            return RUNTIME_LIBRARY
         if platform_of(file.filename).startswith("macosx_"):
             return Inferred("a wheel for macOS holds no CUDA code")
         if self._is_plain(file) and not toolkit.may_gain_gpu_code(name, requires):
@@ -94,7 +96,10 @@ class Reader:
         if large := self._too_large(file):
             return large
         known = self._catalogued_or_cached(file)
-        if known and (may_sample or not known.facts.sampled) and not self._is_outdated(known.facts):
+        if known and (may_sample or not known.facts.sampled) and not self._is_outdated(file, known):
+            if file.is_pure and known.facts.libraries:
+                # Only the headers tell which platform its libraries are for.
+                known = self._with_headers(known, file)
             return self._record(file, known)
         if file.sha256 and not self.files.holds_native_files(file):
             return Inferred("it contains no compiled files")
@@ -183,7 +188,36 @@ class Reader:
         if member.name == torch.NAME:
             scans = self.catalogued_releases(member.name, judge.target.host)
             member = member._replace(known_releases={v: scan.facts for v, scan in scans.items()})
+        if loader.refuses_executable_stack(judge.target.host):
+            member = member._replace(evidence=self._checked_for_stack(member))
         return judge.judged(member)
+
+    def _checked_for_stack(self, member: Member) -> Evidence:
+        """The evidence, with headers. Any library may ask for an executable stack, GPU or not."""
+        evidence = member.evidence
+        if isinstance(evidence, Unread) or not isinstance(file := evidence.location, File):
+            return evidence
+        if isinstance(evidence, Scanned):
+            return self._with_headers(evidence, file)
+        if self._knowledge.toolkit.is_nvidias(member.name):
+            return evidence
+        try:
+            if self.files.holds_native_files(file) and self._headers(file).executable_stack:
+                return self.scanned(file)
+        except OfflineError:
+            return Unread("its headers are not in the cache")
+        return evidence
+
+    def _headers(self, file: File) -> Headers:
+        row = self.files.from_archive("headers", file, lambda a: wheel.headers(a).to_json())
+        return Headers.from_json(row)
+
+    def _with_headers(self, scan: Scanned, file: File) -> Scanned:
+        """Adds the headers to a sample, or to an older cwlock's scan, if they can be fetched."""
+        if scan.facts.headers is None:
+            with contextlib.suppress(OfflineError):
+                return scan._replace(facts=scan.facts._replace(headers=self._headers(file)))
+        return scan
 
     def rescan_uncertain(self, stack: Stack, judge: Judge, *, is_whole: bool) -> dict[str, Member]:
         """The stack, after reading in full each member that the others call into doubt."""
@@ -205,7 +239,7 @@ class Reader:
         elif isinstance(location, OnDisk):
             evidence = location.read()
         if isinstance(evidence, Scanned):
-            return judge.judged(member._replace(evidence=evidence))
+            return self.judged(member._replace(evidence=evidence), judge)
         return member
 
     def source(self, name: str, describe: Callable[[], "SourceInfo"]) -> Evidence:
@@ -218,39 +252,48 @@ class Reader:
         return Inferred("it holds no CUDA source")
 
     def _record(self, file: File, scan: Scanned) -> Scanned:
-        """Tells `on_scan` and the progress display of a scan. A sample is given its file."""
+        """Tells `on_scan` and the progress display of a scan. A partial one gets its file."""
         if self._on_scan:
             self._on_scan(file, scan)
         if scan.shortcut:
             self.files.client.activity.shortcuts[file.filename] = scan.shortcut
         else:
             self.files.client.activity.shortcuts.pop(file.filename, None)
-        if scan.facts.sampled:
+        if scan.facts.sampled or scan.facts.headers is None:
             return scan._replace(location=file)
         return scan
 
     def _catalogued_or_cached(self, file: File) -> Scanned | None:
         listed = self.catalogue.find(file.filename, file.sha256)
-        if not listed or listed.unlinked:
+        if not listed or listed.unlinked or self._lacks_search_paths(file, listed):
             stored = self._store.get(file)
             if stored and not (stored.shortcut and self._on_scan):
                 return stored
         return Scanned(listed, file.sha256) if listed else None
 
-    def _is_outdated(self, facts: Facts) -> bool:
-        """Whether facts that lack symbols should be replaced by a new scan.
+    def _is_outdated(self, file: File, scan: Scanned) -> bool:
+        """Whether an older cwlock's facts should be replaced by a new scan.
 
-        They will do for a wheel that neither provides a library to others nor links to torch.
+        Facts without symbols will do for a wheel that neither provides a library to others nor
+        links to torch.
         """
+        facts = scan.facts
+        if not self.scans or self.files.client.http.offline:
+            return False
         is_provider = any(
             in_text("providers").fullmatch(each.name)
             for each in facts.libraries
             if not each.is_vendored
         )
         matters = self._on_scan or is_provider or any(map(torch.links, facts.libraries))
-        return bool(
-            facts.unlinked and matters and self.scans and not self.files.client.http.offline
-        )
+        return bool(facts.unlinked and matters) or self._lacks_search_paths(file, facts)
+
+    def _lacks_search_paths(self, file: File, facts: Facts) -> bool:
+        """Whether the facts omit where libraries look, for a package that relies on that."""
+        if facts.search_paths is not None or "linux" not in platform_of(file.filename):
+            return False
+        traits = self._knowledge.traits(project_of(file.filename))
+        return bool(traits.by_search_path and facts.has_kernels)
 
     def _is_plain(self, file: File) -> bool:
         """Whether this is PyPI's own file of a project that the catalogue lists as free of GPU

@@ -72,4 +72,6 @@ def _sample(parts: PartialScan, core: re.Pattern[str], record: Facts) -> Facts |
     if not (unread or facts.sampled):
         return None
     libraries = sorted([*facts.libraries, *unread], key=lambda library: library.path)
-    return facts._replace(libraries=tuple(libraries), sampled=True, exports=None)
+    return facts._replace(
+        libraries=tuple(libraries), sampled=True, exports=None, headers=None, search_paths=None
+    )

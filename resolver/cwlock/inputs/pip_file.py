@@ -46,6 +46,9 @@ _FIRST_OPTION = re.compile(r"(?:^|\s)(?=--?[A-Za-z])")
 _SHA256 = re.compile(r"\s--hash[= ]sha256:([0-9a-fA-F]{64})(?!\S)")
 BANNER = r"Using Python (\d+\.\d+)\S* environment at"
 _INSTALLER_MESSAGES = ("WARNING:", "DEPRECATION:", "warning:", "[notice]")
+# pip renames a folder such as pip-20.2.1.dist-info to ~ip-20.2.1.dist-info while it uninstalls.
+# If that is interrupted, lists show the package as -ip or ~ip, or with no name at all.
+_LEFTOVER = re.compile(r"(?:[-~][\w.~=%+-]*?)?\s*==\s*(?:\d[\w.+!-]*)?|[-~][\w.~-]* @ \S+")
 
 
 def logical_lines(text: str) -> Iterator[tuple[int, str, str]]:
@@ -120,7 +123,9 @@ class RequirementsFileReader:
     ) -> None:
         self._open.append((self._identity(path), path))
         for number, text, comment in lines:
-            self._read_line(text, f"{label(path)}:{number}", comment, constraining)
+            origin = f"{label(path)}:{number}"
+            if not self._skips(text, origin):
+                self._read_line(text, origin, comment, constraining)
         self._done.add((self._open.pop()[0], constraining))
 
     def _identity(self, path: str) -> str:
@@ -130,14 +135,21 @@ class RequirementsFileReader:
     def _folder(self) -> str:
         return os.path.dirname(self._open[-1][1])
 
-    def _read_line(self, text: str, origin: str, comment: str, constraining: bool) -> None:
+    def _skips(self, text: str, origin: str) -> bool:
+        """Whether a line is no requirement or option, but something that came with a freeze."""
         found = self.found
         if text.startswith("Using Python") and (banner := re.match(BANNER, text)):
             found.python = banner[1]
-            return
-        if text.startswith(_INSTALLER_MESSAGES):
+        elif text.startswith(_INSTALLER_MESSAGES):
             found.notice(origin, "skipped a message from the installer")
-            return
+        elif _LEFTOVER.fullmatch(text):
+            found.notice(origin, f"skipped {quoted(text)}, which names no package")
+        else:
+            return False
+        return True
+
+    def _read_line(self, text: str, origin: str, comment: str, constraining: bool) -> None:
+        found = self.found
         hashes: list[str] = []
         if "--hash" in text:
             pieces = _SHA256.split(text)

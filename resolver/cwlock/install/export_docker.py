@@ -3,9 +3,12 @@
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from packaging.version import Version
+
+from cwlock.dotted import Dotted
 from cwlock.errors import InputError
 from cwlock.findings import Code, SetVariable
 from cwlock.install import script
@@ -14,6 +17,7 @@ from cwlock.install.images import CudaImages, common_ubuntu, glibc_of
 from cwlock.install.logins import Login
 from cwlock.install.stamp import site_packages
 from cwlock.install.steps import steps_for
+from cwlock.knowledge.base import Knowledge
 from cwlock.lock.model import Lock
 
 _PLATFORMS = {"x86_64": "linux/amd64", "aarch64": "linux/arm64"}
@@ -49,12 +53,16 @@ CMD ["python"]
 
 
 class _Images(NamedTuple):
-    """The images of the two stages, the Ubuntu release that they share, and notes for the user."""
+    """The images of the two stages, the Ubuntu release that they share, and notes for the user.
+
+    The run image `outruns_driver` if its CUDA release is newer than that of the target's driver.
+    """
 
     build: str
     run: str
     ubuntu: str
     notes: list[str]
+    outruns_driver: bool
 
 
 def dockerfile(lock: Lock, logins: Sequence[Login] = (), index_url: str = "") -> Export:
@@ -82,16 +90,22 @@ def dockerfile(lock: Lock, logins: Sequence[Login] = (), index_url: str = "") ->
         copies="\n".join(copies),
         script=install,
         secrets="".join(f"--mount=type=secret,id={name},env={name} " for name in secrets),
-        run_time="".join(f"{line}\n" for line in _run_stage_lines(lock, images.ubuntu)),
+        run_time="".join(f"{line}\n" for line in _run_stage_lines(lock, images)),
     )
     options = " ".join(f"--secret id={name}" for name in secrets)
     notes = [f"the build needs a login: docker build {options} ."] if secrets else []
     return Export(text, notes + images.notes + _amd_and_intel_notes(lock, bool(steps.builds)))
 
 
-def _run_stage_lines(lock: Lock, ubuntu: str) -> list[str]:
+def _run_stage_lines(lock: Lock, images: _Images) -> list[str]:
     """The variables and files that the lock's packages need when they run."""
+    ubuntu = images.ubuntu
     lines = [line for each in lock.environment for line in _program_lines(lock, each, ubuntu)]
+    if images.outruns_driver:
+        lines.append(
+            "# The image's check would refuse the driver, which runs all of its CUDA major."
+        )
+        lines.append("ENV NVIDIA_DISABLE_REQUIRE=1")
     if lock.libraries:
         site = site_packages("/opt/venv", lock).replace(os.sep, "/")
         folders = ":".join(f"{site}/{folder}" for folder in lock.libraries)
@@ -121,26 +135,50 @@ def _images(lock: Lock, *, compiles: bool) -> _Images:
     if device.cuda_toolkit and device.driver_cuda and run_kind:
         # Its NVIDIA_REQUIRE_CUDA would refuse an older driver on a GeForce card.
         run = CudaImages.of(min(device.cuda_toolkit, device.driver_cuda))
+    notes = []
+    for name, release, cudnn in _needing_system_cuda(lock):
+        if images := CudaImages.with_cudnn(release, cudnn):
+            # It also compiles with the toolkit's ptxas and libdevice when it runs.
+            run, run_kind = images, "devel"
+        else:
+            notes.append(
+                f"{name} needs an image with CUDA {release} and cuDNN {cudnn} as RUN_IMAGE"
+            )
     stages = list(dict.fromkeys(filter(None, (build, run))))
     ubuntu = common_ubuntu(glibc, stages)
-    notes = [
-        f"cwlock knows no nvidia/cuda image of CUDA {stage.version}: if Docker finds none, give "
-        "others as BUILD_IMAGE and RUN_IMAGE"
-        for stage in stages
-        if not stage.is_known
-    ]
-    if glibc_of(ubuntu) < glibc:
-        notes.append(
-            f"the lock is for glibc {glibc}, but cwlock knows these images only up to "
-            f"Ubuntu {ubuntu}: resolve again with --glibc {glibc_of(ubuntu)}, or give others as "
-            "BUILD_IMAGE and RUN_IMAGE"
-        )
     return _Images(
         build.name("devel", ubuntu) if build else f"buildpack-deps:{ubuntu}",
         run.name(run_kind, ubuntu) if run else f"ubuntu:{ubuntu}",
         ubuntu,
-        notes,
+        [*notes, *_notes_on_images(stages, ubuntu, glibc)],
+        bool(run and device.driver_cuda and run.release > device.driver_cuda),
     )
+
+
+def _notes_on_images(stages: list[CudaImages], ubuntu: str, glibc: Dotted) -> Iterator[str]:
+    for stage in stages:
+        if not stage.is_known:
+            yield (
+                f"cwlock knows no nvidia/cuda image of CUDA {stage.version}: if Docker finds none, "
+                "give others as BUILD_IMAGE and RUN_IMAGE"
+            )
+    if glibc_of(ubuntu) < glibc:
+        yield (
+            f"the lock is for glibc {glibc}, but cwlock knows these images only up to "
+            f"Ubuntu {ubuntu}: resolve again with --glibc {glibc_of(ubuntu)}, or give others as "
+            "BUILD_IMAGE and RUN_IMAGE"
+        )
+
+
+def _needing_system_cuda(lock: Lock) -> Iterator[tuple[str, Dotted, Dotted]]:
+    """Each package, such as TensorFlow, that uses a GPU only given this CUDA and this cuDNN."""
+    without = {finding.package for finding in lock.findings if finding.code == Code.CPU_ONLY}
+    for entry in lock.entries:
+        if entry.name not in without or entry.verdict not in ("native", "jit") or not entry.cuda:
+            continue
+        if opened := Knowledge().traits(entry.name).opened_by(Version(entry.version)):
+            major, _, minor = entry.cuda.partition("/")[0].partition(".")
+            yield entry.name, Dotted(int(major), int(minor or 0)), opened.cudnn
 
 
 def _run_kind(lock: Lock) -> str:

@@ -11,11 +11,31 @@ _USUAL_UBUNTUS = ("22.04", "24.04")
 
 
 class CudaImages(NamedTuple):
-    """NVIDIA's images of one CUDA release. Unless `is_known`, their tags are a guess."""
+    """NVIDIA's images of one CUDA release. Unless `is_known`, their tags are a guess.
+
+    `variant` is the word in the tags of the images that also hold cuDNN, if those are meant.
+    """
 
     version: str
     ubuntus: tuple[str, ...]
     is_known: bool = True
+    variant: str = ""
+
+    @property
+    def release(self) -> Dotted:
+        return Dotted.parse(self.version)
+
+    @classmethod
+    def with_cudnn(cls, release: Dotted, cudnn: Dotted) -> "CudaImages | None":
+        """The images nearest to a CUDA release with this cuDNN, or a later one of its major."""
+        fitting = []
+        for row in data.table("images").tables("image"):
+            images = cls(row.required("version"), row.texts("ubuntu"), True, row.text("cudnn-tag"))
+            has = row.parsed("cudnn", Dotted.parse)
+            if images.release.major == release.major and has and cudnn <= has < (cudnn.major + 1,):
+                fitting.append(images)
+        newer = [images for images in fitting if images.release >= release]
+        return next(iter(newer or reversed(fitting)), None)
 
     @classmethod
     def of(cls, release: Dotted) -> "CudaImages":
@@ -27,7 +47,8 @@ class CudaImages(NamedTuple):
     def name(self, kind: str, ubuntu: str) -> str:
         """The `devel` or `runtime` image on this Ubuntu, or on the nearest that it exists on."""
         nearest = _oldest_with(glibc_of(ubuntu), self.ubuntus)
-        return f"nvidia/cuda:{self.version}-{kind}-ubuntu{nearest}"
+        words = filter(None, (self.version, self.variant, kind))
+        return f"nvidia/cuda:{'-'.join(words)}-ubuntu{nearest}"
 
 
 def glibc_of(ubuntu: str) -> Dotted:

@@ -18,6 +18,7 @@ class SharedLibrary(NamedTuple):
     The number in its file names is the major version of its `wheel`. `cuda` maps that number to a
     CUDA major, where only one major uses it. `clients` are the other wheels of NVIDIA's that link
     it. A library that is released `apart` from the toolkit always has `-cuNN` in its wheel's name.
+    `oldest` is the lowest number that any wheel has.
     """
 
     wheel: str
@@ -27,6 +28,7 @@ class SharedLibrary(NamedTuple):
     clients: tuple[str, ...]
     apart: bool
     optional: bool
+    oldest: int
 
     @classmethod
     def read(cls, row: Table) -> "SharedLibrary":
@@ -40,6 +42,7 @@ class SharedLibrary(NamedTuple):
             row.texts("clients"),
             row.flag("apart"),
             row.flag("optional"),
+            row.number("oldest") or 0,
         )
 
 

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from cwlock.dotted import Dotted
-from cwlock.knowledge.versions import version_range
+from cwlock.knowledge.versions import version_range, within
 from cwlock.table import Table
 
 
@@ -32,6 +33,23 @@ def _optional_pattern(row: Table, key: str, groups: int) -> re.Pattern[str] | No
     return pattern_at(row, key, groups) if key in row else None
 
 
+class Opened(NamedTuple):
+    """The `files` of NVIDIA's that some releases of a package open by names which they compute.
+
+    A scan cannot see those names. `cudnn` is the oldest cuDNN that the releases accept.
+    """
+
+    versions: SpecifierSet | None
+    files: tuple[str, ...]
+    cudnn: Dotted
+
+    @classmethod
+    def read(cls, row: Table) -> "Opened":
+        allow(row, cls._fields)
+        cudnn = row.converted("cudnn", Dotted.parse, row.required("cudnn"))
+        return cls(row.parsed("versions", version_range), row.texts("files"), cudnn)
+
+
 class Traits(NamedTuple):
     """What is unusual about one package's wheels, as a [package.NAME] table describes it."""
 
@@ -48,6 +66,12 @@ class Traits(NamedTuple):
     library_per_rocm: re.Pattern[str] | None = None
     does_without: tuple[str, ...] = ()
     requires: tuple[str, ...] = ()
+    by_search_path: re.Pattern[str] | None = None
+    opens: tuple[Opened, ...] = ()
+    cuda_extra: str = ""
+
+    def opened_by(self, version: Version) -> Opened | None:
+        return next((row for row in self.opens if within(version, row.versions)), None)
 
     @classmethod
     def read(cls, row: Table) -> "Traits":
@@ -69,6 +93,9 @@ class Traits(NamedTuple):
             library_per_rocm=_optional_pattern(row, "library-per-rocm", groups=2),
             does_without=tuple(map(canonicalize_name, row.texts("does-without"))),
             requires=row.texts("requires"),
+            by_search_path=row.parsed("by-search-path", re.compile),
+            opens=tuple(map(Opened.read, row.tables("opens"))),
+            cuda_extra=row.text("cuda-extra"),
         )
 
 
@@ -86,18 +113,22 @@ class ToolkitNames(NamedTuple):
     runtimes: re.Pattern[str]
     device_wheels: re.Pattern[str]
     unsuffixed_major: int
+    oldest_major: int
 
     @classmethod
     def read(cls, shipped: Table, own: Table) -> "ToolkitNames":
         """Read the patterns. A project's pattern adds to the shipped one."""
         allow(own, cls._fields)
         patterns = {}
+        numbers = {}
         for field in cls._fields:
-            if field != "unsuffixed_major":
-                key = field.replace("_", "-")
+            key = field.replace("_", "-")
+            if field.endswith("_major"):
+                numbers[field] = own.over(shipped).number(key) or 0
+            else:
                 each = (pattern_at(table, key).pattern for table in (shipped, own) if key in table)
                 patterns[field] = re.compile("|".join(each))
-        return cls(**patterns, unsuffixed_major=own.over(shipped).number("unsuffixed-major") or 0)
+        return cls(**patterns, **numbers)  # type: ignore[arg-type]
 
     def may_gain_gpu_code(self, name: str, requires: Iterable[Requirement]) -> bool:
         """Say whether a name or a requirement suggests that any release may gain GPU code."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from packaging.version import Version
 
 from cwlock.binary.facts import Facts
-from cwlock.compat import torch
+from cwlock.compat import loader, torch
 from cwlock.compat.model import (
     BuildForecast,
     Fault,
@@ -17,7 +17,7 @@ from cwlock.compat.model import (
     Unread,
     Weight,
 )
-from cwlock.compat.nvidia import compilers, kernels, labels, libraries, reading
+from cwlock.compat.nvidia import compilers, kernels, labels, libraries, reading, search_paths
 from cwlock.compat.nvidia.builds import Builder
 from cwlock.compat.nvidia.supply import Supply
 from cwlock.dotted import Dotted
@@ -62,13 +62,15 @@ class NvidiaJudge:
         if maker := labels.other_maker(member, self._knowledge):
             text, hint = f"{{it}} is built for {maker} GPUs", "use a CUDA build"
             return Judgement.missing(name, text, hint)
+        if finding := loader.other_platform(member, self._host):
+            return Judgement("missing", (finding,))
         has_kernels = member.facts and member.facts.has_kernels
         if self._knowledge.toolkit.is_nvidias(name) and not has_kernels:
             judgement = self._nvidia_wheel_by_name(member)
         elif isinstance(evidence, Unread):
             judgement = self._by_label(member, evidence)
         else:
-            judgement = self._by_facts(member, member.facts or Facts())
+            judgement = self._by_facts(member, loader.loadable(member.facts or Facts(), self._host))
         driver_major = self._device.driver_cuda.major
         if min(judgement.majors, default=0) <= driver_major:
             return judgement
@@ -250,7 +252,9 @@ class NvidiaJudge:
             provided = {labels.named_major(library, self._knowledge) for library in present}
             if not torch_member or member.judgement.self_contained or own & provided:
                 return
-            severity = "error" if member.requested else "warning"
+            # Of an unread stranger, a label does not show that it lacks a runtime of its own.
+            is_known = not member.is_unread or self._knowledge.is_for_gpus(name)
+            severity = "error" if member.requested and is_known else "warning"
         other = f"{torch.NAME} for" if torch_member else "the target is"
         yield Finding(
             Code.CUDA_MISMATCH,
@@ -263,7 +267,8 @@ class NvidiaJudge:
     def faults(self, stack: Stack, is_whole: bool) -> Iterator[Fault]:
         # A package for another CUDA major lacks every library, and has one finding for all that.
         mismatched = {f.package for m in stack.values() for f in self._mismatch_findings(m, stack)}
-        faults = libraries.faults(self._supply(stack), is_whole)
+        supply = self._supply(stack)
+        faults = (*libraries.faults(supply, is_whole), *search_paths.faults(supply))
         return (fault for fault in faults if fault.finding.package not in mismatched)
 
     def needing_scan(self, stack: Stack) -> set[str]:

@@ -8,7 +8,7 @@ from cwlock.binary.facts import Facts, Library
 from cwlock.compat import torch
 from cwlock.compat.model import Bound, Fault, Member
 from cwlock.compat.nvidia.supply import LibraryFile, Supply
-from cwlock.findings import Code, Finding, SearchPath, Severity
+from cwlock.findings import Code, Finding, Severity
 from cwlock.knowledge.base import without_cuda
 
 
@@ -76,7 +76,7 @@ def _missing_files(
     declared = set(map(without_cuda, required))
     absent, bounds = [], []
     for file in _lacking(supply, member, sorted(filenames)):
-        expected = (_wheel_name(supply, file, member), *required)
+        expected = (supply.wheel_name(file, member), *required)
         other_major = next((m for m in supply.wheels_of(file.wheel) if m.name in expected), None)
         if other_major:
             absent.append(file)
@@ -104,13 +104,15 @@ def _missing_files(
 
 
 def _advice_to_add(supply: Supply, member: Member, absent: list[LibraryFile]) -> str:
+    names = [supply.wheel_name(file, member) for file in absent]
+    if not all(names):
+        return "install its CUDA toolkit on the machine, since NVIDIA has no wheels of one so old"
     requirements = []
-    for file in absent:
-        name = _wheel_name(supply, file, member)
+    for name, file in zip(names, absent, strict=True):
         # The name of a library that is released apart from the toolkit does not fix its version.
         requirements.append(f"{name}=={file.number}.*" if supply.rows[file.wheel].apart else name)
     return (
-        f"add {', '.join(requirements)}, and {_search_path(supply, member, absent)}; "
+        f"add {', '.join(requirements)}, and {supply.search_path(absent, member)}; "
         "a CUDA toolkit on the machine may supply it too"
     )
 
@@ -126,7 +128,7 @@ def _off_search_path(
     files = [file for file in opened if file.wheel not in declared and supply.wheels_of(file.wheel)]
     if not files or torch.NAME in supply.stack:
         return None
-    remedy = _search_path(supply, member, files)
+    remedy = supply.search_path(files, member)
     message = (
         f"{member} loads {opened[files[0]]} at run time and may not find it: "
         f"{remedy}, as `cwlock run` does"
@@ -142,27 +144,6 @@ def _major_bound(member: Member, wheel: Member, file: LibraryFile, filename: str
 
     text, why = f"{wheel.name}=={file.number}.*", f"it needs {filename}"
     return Bound(member.name, wheel.name, text, why, suits, certain=False)
-
-
-def _wheel_name(supply: Supply, file: LibraryFile, consumer: Member) -> str:
-    """Name the wheel that supplies a file for the CUDA major of the consumer."""
-    row = supply.rows[file.wheel]
-    own_major = min(consumer.judgement.majors, default=supply.device.flavour.major)
-    major = row.cuda.get(file.number) or own_major
-    has_no_suffix = major >= supply.knowledge.toolkit.unsuffixed_major and not row.apart
-    return file.wheel if has_no_suffix else f"{file.wheel}-cu{major}"
-
-
-def _search_path(supply: Supply, member: Member, files: list[LibraryFile]) -> SearchPath:
-    """Return the folders that hold these files. NVIDIA's wheels without a suffix share one."""
-    is_windows, folders = supply.host.platform.is_windows, []
-    for file in files:
-        if _wheel_name(supply, file, member) == file.wheel:
-            top, binaries = f"cu{supply.knowledge.toolkit.unsuffixed_major}", "bin/x86_64"
-        else:
-            top, binaries = file.wheel.removeprefix("nvidia-").replace("-", "_"), "bin"
-        folders.append(f"nvidia/{top}/{binaries if is_windows else 'lib'}")
-    return SearchPath(supply.host.platform.library_variable, tuple(dict.fromkeys(folders)))
 
 
 def _undefined_symbols(supply: Supply, member: Member, libraries: list[Library]) -> Iterator[Fault]:

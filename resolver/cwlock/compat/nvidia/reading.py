@@ -22,12 +22,11 @@ def needing_scan(supply: Supply) -> set[str]:
         for wheel in supply.wheels
         if 0 < wheel.size <= _SMALL or (has_old_gpu and supply.knowledge.traits(wheel.name).core)
     }
-    suspects = set(_suspect_wheels(supply))
+    bounds = [supply.declared(m) for m in supply.stack.values() if m.judgement.verdict != "none"]
+    suspects = {wheel.name for wheel in supply.wheels if _breaks_bounds(wheel, bounds)}
     names.update(_uncertain_suppliers(supply, suspects))
-    for name in suspects:
-        for client in supply.rows[without_cuda(name)].clients:
-            for member in supply.wheels_of(client):
-                names.update((name, member.name))
+    for supplier, client in _untried_pairs(supply):
+        names.update((supplier.name, client.name))
     return {name for name in names if supply.stack[name].judgement.verdict != "missing"}
 
 
@@ -90,15 +89,27 @@ def _breaks_bounds(wheel: Member, bounds: list[dict[str, list[str]]]) -> bool:
     return not version_range(",".join(specifiers)).contains(wheel.version)
 
 
-def _suspect_wheels(supply: Supply) -> Iterator[str]:
-    """Name the wheels that break a declared bound, or may be older than others that link them."""
-    bounds = [supply.declared(m) for m in supply.stack.values() if m.judgement.verdict != "none"]
-    for wheel in supply.wheels:
-        runtime = _runtime(supply, wheel)
-        may_lag = not runtime or _release(wheel) < runtime
-        has_clients = supply.rows[without_cuda(wheel.name)].clients
-        if _breaks_bounds(wheel, bounds) or (may_lag and has_clients):
-            yield wheel.name
+def _untried_pairs(supply: Supply) -> Iterator[tuple[Member, Member]]:
+    """Give each of NVIDIA's wheels with another that links it, unless they are known to belong.
+
+    They belong together if they came out on the same day, or if one package pins both. Their
+    versions do not tell, since each library has numbers of its own.
+    """
+    declared = [supply.declared(member) for member in supply.stack.values()]
+
+    def is_pinned(wheel: Member, bounds: dict[str, list[str]]) -> bool:
+        is_exact = any(each.startswith("==") for each in bounds.get(wheel.name, ()))
+        return is_exact and not _breaks_bounds(wheel, [bounds])
+
+    for supplier in supply.wheels:
+        names = supply.rows[without_cuda(supplier.name)].clients
+        for client in (client for name in names for client in supply.wheels_of(name)):
+            if client.judgement.majors.isdisjoint(supplier.judgement.majors):
+                continue
+            if supplier.uploaded and supplier.uploaded[:10] == client.uploaded[:10]:
+                continue
+            if not any(is_pinned(supplier, each) and is_pinned(client, each) for each in declared):
+                yield supplier, client
 
 
 def _release(member: Member) -> Dotted:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from cwlock.binary.facts import Library
 from cwlock.compat.model import Member, Stack
+from cwlock.findings import SearchPath
 from cwlock.knowledge.base import Knowledge, without_cuda
 from cwlock.target.host import Host
 from cwlock.target.markers import Environment
@@ -72,11 +73,37 @@ class Supply:
         """Return the stack's wheels of one of NVIDIA's projects, under any CUDA suffix."""
         return [member for member in self.wheels if without_cuda(member.name) == wheel]
 
+    def wheels_with(self, file: LibraryFile) -> list[Member]:
+        return [m for m in self.wheels_of(file.wheel) if m.version.major == file.number]
+
     def suppliers(self, file: LibraryFile, consumer: Member) -> list[Member]:
         """Return the members that have this file where the consumer can use it."""
         own = [m for m in self._holders.get(file._replace(is_private=True), ()) if m is consumer]
-        wheels = [m for m in self.wheels_of(file.wheel) if m.version.major == file.number]
-        return [*wheels, *own, *self._holders.get(file, ())]
+        return [*self.wheels_with(file), *own, *self._holders.get(file, ())]
+
+    def wheel_name(self, file: LibraryFile, consumer: Member) -> str:
+        """Name the wheel that has a file for the consumer's CUDA, or return "" if none exists."""
+        row, toolkit = self.rows[file.wheel], self.knowledge.toolkit
+        own = [major for major in consumer.judgement.majors if major >= toolkit.oldest_major]
+        if file.number < row.oldest or (consumer.judgement.majors and not own):
+            return ""
+        major = row.cuda.get(file.number) or min(own, default=self.device.flavour.major)
+        if major < toolkit.oldest_major:
+            return ""
+        has_no_suffix = major >= toolkit.unsuffixed_major and not row.apart
+        return file.wheel if has_no_suffix else f"{file.wheel}-cu{major}"
+
+    def folder(self, file: LibraryFile, consumer: Member) -> str:
+        """Return the folder that holds a file. NVIDIA's wheels without a suffix share one."""
+        if self.wheel_name(file, consumer) == file.wheel:
+            top, binaries = f"cu{self.knowledge.toolkit.unsuffixed_major}", "bin/x86_64"
+        else:
+            top, binaries = file.wheel.removeprefix("nvidia-").replace("-", "_"), "bin"
+        return f"nvidia/{top}/{binaries if self.host.platform.is_windows else 'lib'}"
+
+    def search_path(self, files: Iterable[LibraryFile], consumer: Member) -> SearchPath:
+        folders = dict.fromkeys(self.folder(file, consumer) for file in files)
+        return SearchPath(self.host.platform.library_variable, tuple(folders))
 
     def consumers(self) -> Iterator[tuple[Member, list[Library]]]:
         """Give each member that needs GPU libraries, with its libraries that link or open them."""

@@ -25,6 +25,8 @@ _ROW = re.compile(rf"\s*_*{NAME}\s+{_VERSION}(?:\s+(?![;#\\]|--)\S.*)?")
 _CONDA_ROW = re.compile(
     rf"\s*_*{NAME}\s+\S+\s+(?:\w[\w.+]*\s+[\w/:.<>-]+|[\w.+]*[A-Za-z_][\w.+]*)\s*"
 )
+# What an interrupted uninstall leaves of a package, such as -ip for pip.
+_LEFTOVER_ROW = re.compile(rf"[-~][\w.~-]*\s+{_VERSION}\s+\S.*")
 _CONDA_HEADER = r"(?m)^[# \t]*Name +Version +Build"
 _EXPORTED = re.compile(rf"\s*(_*{NAME})=([^=\s]+)=([^=\s]+)\s*")
 _EXPLICIT = re.compile(r".*/([^/]+)-([^/-]+)-([^/-]+)\.(?:conda|tar\.bz2)(?:#.*)?")
@@ -57,7 +59,7 @@ def _pins(text: str, shown: str, notices: list[str]) -> list[Pin] | None:
     if re.search(r"(?m)^[ \t]*PyTorch: *\d", text) and re.search(r"(?m)^[ \t]*Python: *3", text):
         return _sglang_report(lines)
     if _is_conda_list(text, rows):
-        return [_conda_row(row, origin) for origin, row in rows if not _is_conda_title(row)]
+        return list(_conda_list(rows, notices))
     if _is_conda_export(text, rows):
         return [_conda_exported(row, origin) for origin, row in rows if row.strip() != "@EXPLICIT"]
     if _has_pip_header(lines):
@@ -82,7 +84,9 @@ def _is_collect_env(text: str, lines: Lines) -> bool:
 def _is_conda_list(text: str, rows: Lines) -> bool:
     if re.search(_CONDA_HEADER, text):
         return True
-    return bool(rows) and all(_CONDA_ROW.fullmatch(row) for _, row in rows)
+    return bool(rows) and all(
+        _CONDA_ROW.fullmatch(row) or _LEFTOVER_ROW.match(row) for _, row in rows
+    )
 
 
 def _is_conda_export(text: str, rows: Lines) -> bool:
@@ -157,6 +161,14 @@ def _is_conda_title(line: str) -> bool:
     """Whether the line is a heading or a rule. micromamba prints those without a `#`."""
     is_rule = not re.search(r"\w", line)
     return is_rule or bool(re.match(rf"{_CONDA_HEADER}|\s*List of packages", line))
+
+
+def _conda_list(rows: Lines, notices: list[str]) -> Iterator[Pin]:
+    for origin, row in rows:
+        if _LEFTOVER_ROW.match(row):
+            notices.append(f"{origin}: skipped {quoted(row)}, which names no package")
+        elif not _is_conda_title(row):
+            yield _conda_row(row, origin)
 
 
 def _conda_row(line: str, origin: str) -> Pin:

@@ -31,7 +31,8 @@ class Pin(NamedTuple):
     `built` means that no published wheel stands for it: it is editable, or comes from git, a
     folder, conda or a source archive. `folder` is that folder. `choices` are the sets of extras
     and dependency groups under which a pylock's `marker` may hold, the default one first.
-    `built_with` is the CUDA release, or "cpu", that conda's build string gives.
+    `built_with` is the CUDA release, or "cpu", that conda's build string gives. It
+    `is_listed_twice` if the file goes on to give another version.
     """
 
     name: str
@@ -48,6 +49,7 @@ class Pin(NamedTuple):
     built_with: str = ""
     choices: tuple[tuple[frozenset[str], frozenset[str]], ...] = ()
     vcs: Commit | None = None
+    is_listed_twice: bool = False
 
 
 class PinFile(NamedTuple):

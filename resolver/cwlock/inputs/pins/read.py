@@ -3,11 +3,14 @@
 import os
 import re
 
+from packaging.version import InvalidVersion, Version
+
 from cwlock.errors import error_at
+from cwlock.findings import some_of
 from cwlock.inputs import formats, requirement
 from cwlock.inputs.builder import InputsBuilder
 from cwlock.inputs.model import Exclusion, Line
-from cwlock.inputs.pins import listings, locks, pipfile_lock, reported_machine
+from cwlock.inputs.pins import listings, locks, markdown, pipfile_lock, reported_machine
 from cwlock.inputs.pins.model import Pin, PinFile, PinnedFile, file_url, only_python
 from cwlock.inputs.text import label, parse_toml
 from cwlock.target.names import normalise
@@ -26,6 +29,7 @@ def read_pins(path: str, root: str = os.curdir, piped: str = "") -> PinFile:
     if pipfile_lock.is_pipfile_lock(text):
         result = pipfile_lock.read(text, shown)
     elif not formats.is_toml(path, text):
+        text = markdown.without_markup(text)
         machine, text = reported_machine.read(text), reported_machine.without_noise(text)
         result = listings.read(text, shown)
     elif formats.is_lock(document := parse_toml(text, shown)):
@@ -35,7 +39,42 @@ def read_pins(path: str, root: str = os.curdir, piped: str = "") -> PinFile:
     if not (result.pins or machine.gpus or machine.options):
         hint = "give requirements, a lock, or the output of `pip freeze` or `pip list`"
         raise error_at(shown, "it names no package", hint)
+    if not result.is_lock:
+        result = _without_repeats(result, shown)
     return result._replace(machine=machine)
+
+
+def _without_repeats(file: PinFile, shown: str) -> PinFile:
+    """Keep the first version of a package that has several, and say so.
+
+    A list of several site folders follows `sys.path`, so the first is the one that Python imports.
+    """
+    first: dict[tuple[str, str], int] = {}
+    pins: list[Pin] = []
+    repeats: dict[str, str] = {}
+    for pin in file.pins:
+        place = first.setdefault((pin.name, pin.marker), len(pins)) if pin.version else len(pins)
+        if place == len(pins) or _is_same_release(pins[place].version, pin.version):
+            pins.append(pin)
+        else:
+            repeats[pin.name] = f"{pin.name} {pins[place].version} (not {pin.version})"
+    if not repeats:
+        return file
+    taken = some_of(list(repeats.values()))
+    notice = f"{shown}: of a package that is listed twice, the first version is taken: {taken}"
+    pins = [pin._replace(is_listed_twice=pin.name in repeats) for pin in pins]
+    return file._replace(pins=pins, notices=[*file.notices, notice])
+
+
+def _is_same_release(first: str, second: str) -> bool:
+    """Whether two pins can both hold, as 2.8 and 2.8.0+cu128 can."""
+    try:
+        one, other = Version(first), Version(second)
+    except InvalidVersion:
+        return first == second
+    if one.local and other.local:
+        return one == other
+    return Version(one.public) == Version(other.public)
 
 
 def _from_requirements(found: InputsBuilder, path: str, text: str) -> PinFile:

@@ -1,7 +1,7 @@
 """Notes on the packages that are not at their newest release, or not at another tool's pin."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from packaging.version import Version
 
@@ -10,6 +10,7 @@ from cwlock.findings import Code, Finding
 from cwlock.index.dates import days_between
 from cwlock.solve.candidates.candidate import Candidate
 from cwlock.solve.candidates.causes import NO_FILE, YANKED, Rejection
+from cwlock.solve.candidates.eligible_files import python_allowed
 from cwlock.solve.candidates.file_choice import ONLY_VARIANTS
 from cwlock.solve.engine.search import ANY
 from cwlock.solve.policy.resolver import Solved
@@ -21,12 +22,19 @@ _STALE_DAYS = 180
 
 
 def held_back(solved: Solved, needed_by: NeededBy) -> Iterator[Finding]:
+    by_python: dict[Candidate, Finding] = {}
     for name in solved.context.roots.requested:
         newer = None
         with contextlib.suppress(OfflineError):
             newer = _newer_release(solved, name)
-        if newer:
-            yield _held_back(solved, newer)
+        if not newer:
+            continue
+        finding = _held_back(solved, newer)
+        if finding.severity == "note" and _needs_newer_python(solved, newer):
+            by_python[newer] = finding
+        else:
+            yield finding
+    yield from by_python.values() if len(by_python) < 2 else [_all_by_python(solved, by_python)]
     for name in sorted(solved.solution.keys() - solved.context.roots.requested):
         if newer := _newer_with_only_variants(solved, name, needed_by):
             message = f"{solved.solution[name]}, not {newer.public}: {ONLY_VARIANTS}"
@@ -75,6 +83,19 @@ def _held_back(solved: Solved, newer: Candidate) -> Finding:
         f"{chosen}, not {newer.public}: {reason.text}",
         f"`cwlock why {name}` goes through each newer release",
     )
+
+
+def _needs_newer_python(solved: Solved, newer: Candidate) -> bool:
+    python = solved.context.target.host.python
+    files = newer.files
+    return bool(files) and not any(python_allowed(f.requires_python, python) for f in files)
+
+
+def _all_by_python(solved: Solved, newer: Iterable[Candidate]) -> Finding:
+    ordered = sorted(newer, key=lambda candidate: candidate.name)
+    listed = ", ".join(f"{solved.solution[each.name]} (not {each.public})" for each in ordered)
+    message = f"Python {solved.context.target.host.python_text} holds back {listed}"
+    return Finding(Code.HELD_BACK, "note", None, message, "try another --python")
 
 
 def _newer_with_only_variants(solved: Solved, name: str, needed_by: NeededBy) -> Candidate | None:
