@@ -52,10 +52,11 @@ def doubts(subjects: dict[str, Subject], members: Stack, knowledge: Knowledge) -
 def _other_runtime(
     subjects: dict[str, Subject], members: Stack, knowledge: Knowledge
 ) -> Dotted | None:
-    """The CUDA release of NVIDIA's wheels, if PyPI's torch was assumed and is for another."""
-    if torch.NAME not in members or not subjects[torch.NAME].assumed:
+    """The CUDA release of the listed wheels of NVIDIA's, if PyPI's torch is for another."""
+    listed = {name: member for name, member in members.items() if subjects[name].bounds is None}
+    if torch.NAME not in listed or not subjects[torch.NAME].assumed:
         return None
-    runtimes = inference.runtime_releases(members.values(), knowledge)
+    runtimes = inference.runtime_releases(listed.values(), knowledge)
     own = members[torch.NAME].judgement.cuda
     return max(runtimes) if runtimes and own not in ("", *map(str, runtimes)) else None
 

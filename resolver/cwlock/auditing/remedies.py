@@ -7,6 +7,7 @@ from packaging.version import Version
 
 from cwlock.auditing.stack import Audit
 from cwlock.auditing.trial import HAVE_OWN_REMEDY, Trial
+from cwlock.auditing.unpinned import ABOUT_LINKS, operators_on, rests_on_a_provider
 from cwlock.compat import torch
 from cwlock.compat.model import Member
 from cwlock.errors import CwlockError
@@ -20,7 +21,6 @@ from cwlock.target.markers import parse
 from cwlock.target.names import normalise
 from cwlock.target.spec import TargetSpec
 
-_ABOUT_LINKS = (Code.TORCH_ABI, Code.UNDEFINED_SYMBOL, Code.MISSING_LIBRARY)
 _ABOUT_FLAVOUR = (Code.CPU_ONLY, Code.CUDA_MISMATCH, Code.DRIVER_TOO_OLD)
 _YEAR = 365
 MAX_RELEASES = 1500
@@ -91,23 +91,13 @@ def _may_not_arise(error: Finding, fix: _Fix | None, found: Audit) -> bool:
         involved = moved & {error.package, torch.NAME, *found.providers}
         if (involved or moved) <= fix.within_bounds:
             return True
-    is_about_links = error.code in _ABOUT_LINKS
-    if is_about_links and any(
-        _is_unbounded(found, name) for name in found.providers - {torch.NAME}
-    ):
+    if not fix and rests_on_a_provider(error, found):
         return True
     if torch.NAME in found.subjects and found.subjects[torch.NAME].bounds is not None:
         return error.code in _ABOUT_FLAVOUR
     # Beside a pinned torch, an unpinned package is at its newest only for want of a bound.
-    return _is_unbounded(found, error.package or "")
-
-
-def _is_unbounded(found: Audit, name: str) -> bool:
-    if name not in found.members or (own := found.subjects[name].bounds) is None:
-        return False
-    needed = [r for m in found.members.values() for r in m.requires if normalise(r.name) == name]
-    operators = {each.operator for r in (parse(name + own), *needed) for each in r.specifier}
-    return operators <= {">", ">=", "!="}
+    operators = operators_on(found, error.package or "")
+    return operators is not None and operators <= {">", ">=", "!="}
 
 
 class _FixSearch:
@@ -177,7 +167,7 @@ class _FixSearch:
             # Its libraries are not in this solution, so only the trial can tell.
             return True
         known = {(finding.code, finding.package) for finding in self._found.findings}
-        links = (f for f in outcome.findings if f.code in _ABOUT_LINKS and f.severity == "warning")
+        links = (f for f in outcome.findings if f.code in ABOUT_LINKS and f.severity == "warning")
         return not fails(outcome.findings) and all((f.code, f.package) in known for f in links)
 
     def _as_fix(self, outcome: Outcome) -> _Fix | None:

@@ -70,14 +70,14 @@ def audit(
         return [_unless_cured(each, surroundings) for each in found if each.code != Code.FILE_CLASH]
 
     as_assumed = review(in_use)
-    doubts = assumptions.doubts(by_name, in_use, knowledge)
+    doubts = assumptions.doubts(by_name, members, knowledge)
     findings = assumptions.softened(as_assumed, in_use, doubts, judge, review)
     findings = [assumptions.on_assumed_machine(finding, spec) for finding in findings]
     unsure = [now for before, now in zip(as_assumed, findings, strict=True) if now != before]
     findings += overwritten.clash_findings(by_name, members, knowledge)
     findings += [leftovers.note(unused)] if unused else []
     findings += unverified.unverified_findings(subjects, members, services, inputs)
-    findings += assumptions.notes(by_name, in_use, knowledge)
+    findings += assumptions.notes(by_name, members, knowledge)
     findings += unknown_accepted_codes(inputs, knowledge)
     pinned = {name: member for name, member in in_use.items() if name not in added}
     of_pins = judge.review(pinned.values(), is_whole=False) if pinned != in_use else findings

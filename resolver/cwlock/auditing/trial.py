@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from cwlock.auditing import pin_files, stack
 from cwlock.auditing.stack import Audit, Surroundings
+from cwlock.auditing.unpinned import rests_on_a_provider
 from cwlock.compat import torch
 from cwlock.evidence.services import Services
 from cwlock.findings import ChangePins, Code, Finding, NewPin, SetVariable
@@ -38,7 +39,7 @@ class Trial(NamedTuple):
         if extra and _errors(after, found):
             remedy = remedy._replace(pins=tuple(sorted([*remedy.pins, *extra])))
             after = self._audit_with(found, remedy)
-        if _errors(after, found):
+        if not all(rests_on_a_provider(error, after) for error in _errors(after, found)):
             return None
         faulty = {finding.package for finding in found.findings if finding.severity == "error"}
         for pin in sorted(
@@ -49,7 +50,7 @@ class Trial(NamedTuple):
             if len(remedy.pins) > 1 and (is_open or found.members[pin.name].is_unread):
                 shorter = remedy._replace(pins=tuple(each for each in remedy.pins if each != pin))
                 without = self._audit_with(found, shorter)
-                if not _errors(without, found) and _warnings(without) <= _warnings(after):
+                if _faults(without) <= _faults(after):
                     remedy, after = shorter, without
         return remedy._replace(settings=tuple(sorted(_settings(after) - _settings(found))))
 
@@ -71,20 +72,24 @@ class Trial(NamedTuple):
 
 
 def _errors(after: Audit, before: Audit) -> list[Finding]:
-    """The errors that remain, and would-be errors. Old ones with a remedy of their own may stay."""
-    known = {(finding.code, finding.package) for finding in before.findings}
-    errors = [f for f in after.findings if f.severity == "error" or f in after.unsure]
+    """The errors that remain or are new, even those that rest on an assumption.
+
+    An old one may stay if it was unsure already, or has a remedy of its own.
+    """
+    old = [f for f in before.findings if f.code in HAVE_OWN_REMEDY or f in before.unsure]
+    may_stay = {(finding.code, finding.package, finding.severity) for finding in old}
+    errors = (f for f in after.findings if f.severity == "error" or f in after.unsure)
     return [
         error
         for error in errors
         if not isinstance(error.remedy, SetVariable)
-        and not (error.code in HAVE_OWN_REMEDY and (error.code, error.package) in known)
+        if (error.code, error.package, error.severity) not in may_stay
     ]
 
 
-def _warnings(found: Audit) -> set[tuple[Code, str | None]]:
-    warnings = (finding for finding in found.findings if finding.severity == "warning")
-    return {(f.code, f.package) for f in warnings if f.code != Code.UNVERIFIED}
+def _faults(found: Audit) -> set[tuple[Code, str | None, str]]:
+    faults = (finding for finding in found.findings if finding.severity != "note")
+    return {(f.code, f.package, f.severity) for f in faults if f.code != Code.UNVERIFIED}
 
 
 def _settings(found: Audit) -> set[SetVariable]:

@@ -92,14 +92,15 @@ def _breaks_bounds(wheel: Member, bounds: list[dict[str, list[str]]]) -> bool:
 def _untried_pairs(supply: Supply) -> Iterator[tuple[Member, Member]]:
     """Give each of NVIDIA's wheels with another that links it, unless they are known to belong.
 
-    They belong together if they came out on the same day, or if one package pins both. Their
-    versions do not tell, since each library has numbers of its own.
+    They belong together if they came out on the same day, or if one package pins the second and
+    bounds the first. Their versions do not tell, since each library has numbers of its own.
     """
     declared = [supply.declared(member) for member in supply.stack.values()]
 
-    def is_pinned(wheel: Member, bounds: dict[str, list[str]]) -> bool:
-        is_exact = any(each.startswith("==") for each in bounds.get(wheel.name, ()))
-        return is_exact and not _breaks_bounds(wheel, [bounds])
+    def vouches(bounds: dict[str, list[str]], supplier: Member, client: Member) -> bool:
+        is_pinned = any(each.startswith("==") for each in bounds.get(client.name, ()))
+        is_met = not any(_breaks_bounds(wheel, [bounds]) for wheel in (supplier, client))
+        return is_pinned and bool(bounds.get(supplier.name)) and is_met
 
     for supplier in supply.wheels:
         names = supply.rows[without_cuda(supplier.name)].clients
@@ -108,7 +109,7 @@ def _untried_pairs(supply: Supply) -> Iterator[tuple[Member, Member]]:
                 continue
             if supplier.uploaded and supplier.uploaded[:10] == client.uploaded[:10]:
                 continue
-            if not any(is_pinned(supplier, each) and is_pinned(client, each) for each in declared):
+            if not any(vouches(each, supplier, client) for each in declared):
                 yield supplier, client
 
 
