@@ -140,13 +140,14 @@ def test_tensorflow_without_its_libraries_runs_on_the_cpu(cwlock, server):
     assert resolve(cwlock, "tensorflow[and-cuda]", sm="75").findings == []
 
 
-def test_an_old_tensorflow_names_the_systems_libraries(cwlock, server):
+@pytest.mark.parametrize("name", ["tensorflow", "tensorflow-gpu"])
+def test_an_old_tensorflow_names_the_systems_libraries(cwlock, server, name):
     files = {
         "tensorflow/libtensorflow_cc.so.2": plain(NEW),
         "tensorflow/python/platform/build_info.py": "build_info = [('cuda_version', '11.8')]",
     }
-    server.add(wheel("tensorflow", "2.13.1", files=files))
-    found = resolve(cwlock, "tensorflow", sm="75").finding("cpu-only")
+    server.add(wheel(name, "2.13.1", files=files))
+    found = resolve(cwlock, name, sm="75").finding("cpu-only")
     assert found["hint"] == "install CUDA 11.8 and cuDNN 8.6 on the machine"
     assert "11.8.0-cudnn8-devel" in cwlock("export", "--format", "dockerfile").out
 

@@ -86,12 +86,11 @@ def _with_fix(error: Finding, fix: _Fix | None, found: Audit) -> Finding:
 
 def _may_not_arise(error: Finding, fix: _Fix | None, found: Audit) -> bool:
     """Whether what the input leaves unpinned may be installed in a way that avoids the error."""
-    if fix:
-        moved = {pin.name for pin in fix.remedy.pins}
-        involved = moved & {error.package, torch.NAME, *found.providers}
-        if (involved or moved) <= fix.within_bounds:
-            return True
-    if not fix and rests_on_a_provider(error, found):
+    moved = {pin.name for pin in fix.remedy.pins} if fix else set()
+    involved = moved & {error.package, torch.NAME, *found.providers}
+    if fix and (involved or moved) <= fix.within_bounds:
+        return True
+    if not involved and rests_on_a_provider(error, found):
         return True
     if torch.NAME in found.subjects and found.subjects[torch.NAME].bounds is not None:
         return error.code in _ABOUT_FLAVOUR
@@ -174,13 +173,14 @@ class _FixSearch:
         found = self._found
         movable = [package for package in outcome.packages if package.entry.name in self._movable]
         pins = tuple(filter(None, (_new_pin(package, found, self._faulty) for package in movable)))
+        if not pins:
+            return None
         supported, after = found.target.device.driver_cuda, outcome.target.device
         remedy = ChangePins(pins)
         if supported and after.cuda_release and after.cuda_release.major > supported.major:
             remedy = ChangePins(pins, after.driver_branch)
-        if not (
-            pins and (tried := self._trial.passing(found, remedy, _also_moved(found, outcome)))
-        ):
+        tried = self._trial.passing(found, remedy, _also_moved(found, outcome))
+        if not tried:
             return None
         dates = ((p.member.uploaded, found.members[p.entry.name].uploaded) for p in movable)
         setback = max(days_between(*pair) for pair in dates)

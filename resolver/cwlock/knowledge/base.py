@@ -34,7 +34,10 @@ def _read_traits(shipped: Table, own: Table) -> dict[str, Traits]:
     for table in (shipped, own):
         for key in table:
             name = normalise(key)
-            traits[name] = Traits.read(table.table(key).over(shipped.table(name)))
+            row = table.table(key).over(shipped.table(name))
+            if "like" in row:
+                row = row.over(shipped.table(row.choice("like", shipped.data)))
+            traits[name] = Traits.read(row)
     return traits
 
 

@@ -75,7 +75,7 @@ class Traits(NamedTuple):
 
     @classmethod
     def read(cls, row: Table) -> "Traits":
-        allow(row, cls._fields)
+        allow(row, (*cls._fields, "like"))
         loads = row.table("loads-cuda")
         return cls(
             framework=row.flag("framework"),
