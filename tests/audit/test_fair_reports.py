@@ -54,7 +54,10 @@ def test_a_driver_that_nobody_named_gives_no_error(cwlock, server):
     assert audit(cwlock, "torch==2.8.0 ext==1", "--driver", "570").status == 1
 
 
-def test_an_unpinned_numpy_gives_no_error_where_no_remedy_is_found(cwlock, server):
+@pytest.mark.parametrize("has_remedy", [False, True])
+def test_an_unpinned_numpy_gives_no_error(cwlock, server, has_remedy):
+    if has_remedy:
+        publish(server, torch("2.2.0", "12.1", NEW, requires=["numpy"]), wheel("numpy", "1.26.4"))
     publish(server, torch("2.1.0", "12.1", OLD, requires=["numpy"]), wheel("numpy", "2.2.0"))
     assert audit(cwlock, "torch==2.1.0").codes("error") == {("no-kernel-image", "torch")}
 

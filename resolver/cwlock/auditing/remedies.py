@@ -90,8 +90,10 @@ def _may_not_arise(error: Finding, fix: _Fix | None, found: Audit) -> bool:
     involved = moved & {error.package, torch.NAME, *found.providers}
     if fix and (involved or moved) <= fix.within_bounds:
         return True
-    if not involved and rests_on_a_provider(error, found):
-        return True
+    if rests_on_a_provider(error, found):
+        providers = (moved & found.providers) - {torch.NAME}
+        if not involved or (fix and providers and providers <= fix.within_bounds):
+            return True
     if torch.NAME in found.subjects and found.subjects[torch.NAME].bounds is not None:
         return error.code in _ABOUT_FLAVOUR
     # Beside a pinned torch, an unpinned package is at its newest only for want of a bound.
