@@ -34,6 +34,7 @@ class Code(StrEnum):
     UNDEFINED_SYMBOL = "undefined-symbol"
     MISSING_LIBRARY = "missing-library"
     IMPORT_ERROR = "import-error"
+    UNDECLARED_DEPENDENCY = "undeclared-dependency"
     UNMET_REQUIREMENT = "unmet-requirement"
     JIT_TOOLCHAIN = "jit-toolchain"
     FILE_CLASH = "file-clash"

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from packaging.requirements import Requirement
 
-from cwlock.compat import clashes, links, loader, torch
+from cwlock.compat import clashes, links, loader, reach, torch
 from cwlock.compat.amd.judge import AmdJudge
 from cwlock.compat.cpu import CpuJudge
 from cwlock.compat.intel import IntelJudge
@@ -21,6 +21,7 @@ from cwlock.compat.model import (
 )
 from cwlock.compat.nvidia.judge import NvidiaJudge
 from cwlock.findings import SEVERITIES, Code, Finding
+from cwlock.imports.model import Report
 from cwlock.knowledge.base import Knowledge, Rules, without_cuda
 from cwlock.knowledge.rules import Rule
 from cwlock.target.model import Amd, Intel, Nvidia, Target
@@ -52,7 +53,16 @@ class Judge:
         judgement = self.device.judge(member)
         findings = [*judgement.findings, *loader.findings(member, judgement, self.target.host)]
         softened = tuple(map(self._softened, findings))
-        return member._replace(judgement=judgement._replace(findings=softened))
+        member = member._replace(judgement=judgement._replace(findings=softened))
+        return reach.spared(member)
+
+    def with_reach(self, stack: Stack, report: Report) -> dict[str, Member]:
+        """Return the stack with what its imports reach, which decides how much a fault matters."""
+        members = {name: reach.with_reach(member, report) for name, member in stack.items()}
+        return {
+            name: self.judged(member) if reach.is_for_one_kind_of_gpu(member) else member
+            for name, member in members.items()
+        }
 
     def _without_optional_libraries(self, member: Member) -> Member:
         optional, evidence = self.knowledge.traits(member.name).optional_libraries, member.evidence

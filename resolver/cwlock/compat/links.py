@@ -13,6 +13,7 @@ from cwlock.binary.symbols import readable
 from cwlock.compat import torch
 from cwlock.compat.model import Bound, Fault, Inferred, Member, Stack
 from cwlock.findings import Code, Finding, Severity
+from cwlock.imports.model import installed_path
 from cwlock.knowledge.base import Knowledge
 from cwlock.knowledge.libraries import Interface
 from cwlock.target.names import normalise
@@ -21,10 +22,12 @@ from cwlock.target.names import normalise
 class _Failure(NamedTuple):
     """The libraries of an extension that do not link with torch, and the symbols that each lacks.
 
-    It `is_fatal` if the extension requires torch, and none of its libraries that call torch loads.
+    The `broken` ones are those, and the libraries that link them. It `is_fatal` if the import fails
+    at one of them, or if the extension is for torch and all its libraries that call torch are.
     """
 
     lacking: dict[Library, list[str]]
+    broken: set[Library]
     is_fatal: bool
 
 
@@ -61,9 +64,22 @@ def _failure(member: Member, version: Version, torch_facts: Facts) -> _Failure:
         broken |= newly_broken
     # A stub that only loads its neighbours calls nothing in torch, so its loading proves nothing.
     are_all_broken = all(library in broken for library in users if library.abi)
-    return _Failure(
-        lacking, bool(lacking and are_all_broken and torch.declared_requirement(member))
-    )
+    is_for_torch = torch.declared_requirement(member) or torch.NAME in member.reach.imports
+    stops_import = any(library.path in member.reach.failed_libraries for library in broken)
+    is_fatal = stops_import or bool(lacking and are_all_broken and is_for_torch)
+    return _Failure(lacking, broken, is_fatal)
+
+
+def broken_libraries(stack: Stack) -> Iterator[tuple[str, str]]:
+    """Give the package and the path of each library that does not link with the stack's torch."""
+    torch_member = stack.get(torch.NAME)
+    if torch_member and torch_member.facts:
+        for member in stack.values():
+            if member.facts and torch.is_extension(member):
+                failure = _failure(member, torch_member.version, torch_member.facts)
+                yield from sorted(
+                    (member.name, installed_path(each.path)) for each in failure.broken
+                )
 
 
 def torch_faults(stack: Stack, knowledge: Knowledge) -> Iterator[Fault]:
@@ -117,7 +133,7 @@ def _torch_fault(
     member: Member, torch_member: Member, facts: Facts, knowledge: Knowledge
 ) -> Fault | None:
     name = member.name
-    lacking, is_fatal = _failure(member, torch_member.version, facts)
+    lacking, _, is_fatal = _failure(member, torch_member.version, facts)
     if cause := _why_unverified(member, torch_member.version, facts, is_failing=bool(lacking)):
         message = f"whether {member} links with {torch_member} is not verified: {cause}"
         return Fault(
@@ -205,7 +221,7 @@ def _interface_fault(member: Member, interface: Interface, provider: Member) -> 
     def suits(version: Version, _: Facts | None) -> bool:
         return interface.needs.specifier.contains(version.base_version)
 
-    is_required = provider.name in member.needs
+    is_required = provider.name in member.needs or provider.name in member.reach.imports
     finding = Finding(
         Code.TORCH_ABI,
         "error" if is_required else "warning",

@@ -92,6 +92,18 @@ class Judgement(NamedTuple):
         return str(self.release or "/".join(map(str, sorted(self.majors))))
 
 
+class Reach(NamedTuple):
+    """What importing the requested packages certainly does with a package.
+
+    `imports` are the packages that it imports in turn. `failed_libraries` are the paths of those of
+    its libraries that do not link, and without which the import cannot go on.
+    """
+
+    is_imported: bool = False
+    imports: tuple[str, ...] = ()
+    failed_libraries: frozenset[str] = frozenset()
+
+
 class Member(NamedTuple):
     """A package in a stack, with the evidence about it.
 
@@ -113,6 +125,7 @@ class Member(NamedTuple):
     lines: tuple[str, ...] = ()
     judgement: Judgement = Judgement()
     known_releases: Mapping[Version, Facts] = {}
+    reach: Reach = Reach()
 
     @property
     def facts(self) -> Facts | None:

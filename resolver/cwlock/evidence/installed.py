@@ -71,7 +71,7 @@ class Installed(NamedTuple):
     def _scanned(self) -> Evidence:
         if self.editable:
             paths = [
-                path for path in _walk(self.editable, "") if re.search(r"\.(so|pyd|dll)\b", path)
+                path for path in files_in(self.editable, "") if re.search(r"\.(so|pyd|dll)\b", path)
             ]
             return Scanned(scan_files(self.editable, paths))
         site, read = str(self.distribution.locate_file("")), self.distribution.read_text
@@ -79,7 +79,7 @@ class Installed(NamedTuple):
         paths = [row[0] for row in csv.reader((read("RECORD") or "").splitlines()) if row]
         if not paths:
             modules = (read("top_level.txt") or "").split()
-            paths = [path for module in modules for path in _walk(site, module)]
+            paths = [path for module in modules for path in files_in(site, module)]
         for path in paths:
             is_native = path.endswith((".so", ".pyd", ".dll"))
             if is_native and not os.path.exists(os.path.join(site, path)):
@@ -191,7 +191,7 @@ def _editable(distribution: metadata.Distribution) -> str:
         return ""
 
 
-def _walk(root: str, start: str) -> Iterator[str]:
+def files_in(root: str, start: str) -> Iterator[str]:
     for folder, children, names in os.walk(os.path.join(root, start)):
         if "pyvenv.cfg" in names:
             children.clear()

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from cwlock.evidence.imports import ImportReader
 from cwlock.evidence.reader import Reader
 from cwlock.index.client import Client
 from cwlock.index.lookup import Lookup, cutoff
@@ -28,6 +29,7 @@ class Services(NamedTuple):
     rules_off: tuple[str, ...]
     plan: IndexPlan
     reader: Reader
+    imports: ImportReader
 
     @property
     def client(self) -> Client:

@@ -17,6 +17,8 @@ KINDS = {
     "pages": "index pages",
     "files": "metadata and hashes",
     "facts": "scanned wheels",
+    "modules": "packages' Python source",
+    "imports": "checks of imports",
     "catalogues": "catalogues from URLs",
     "git": "git checkouts",
     "builds": "source builds",

@@ -16,7 +16,7 @@ from cwlock.index.client import Client
 from cwlock.index.http import is_framed, read_body
 from cwlock.index.metadata import MAX_METADATA, Metadata
 from cwlock.index.page import File
-from cwlock.index.remote import TAIL, local_path, open_blob
+from cwlock.index.remote import TAIL, RangedBlob, local_path, open_blob
 
 MAX_SDIST = 2 << 30
 _KEPT_DOWNLOADS = 4
@@ -41,6 +41,7 @@ class Files:
         self.client = client
         self._wants_listing = wants_listing
         self._downloads: dict[str, Blob] = {}
+        self._by_range: set[str] = set()
 
     def _blob(self, file: File) -> Blob:
         blob = self._downloads.get(file.url) or open_blob(self.client.http, file.url, file.size)
@@ -48,13 +49,26 @@ class Files:
             self._downloads[file.url] = blob
             for url in list(self._downloads)[:-_KEPT_DOWNLOADS]:
                 self._downloads.pop(url, None)
+        else:
+            self._by_range.add(file.url)
         return blob
 
     @contextlib.contextmanager
     def reading(self, file: File) -> Iterator[Blob]:
         """Opens a file. If it proves damaged meanwhile, the error names it and says what to do."""
-        try:
+        with self.naming_damage(file):
             yield self._blob(file)
+
+    def reopened(self, file: File, size: int) -> Blob:
+        """A file whose size is known. If its server takes Range, this costs no request."""
+        if file.url in self._by_range:
+            return RangedBlob(self.client.http, file.url, size, 0, b"")
+        return self._blob(file)
+
+    @contextlib.contextmanager
+    def naming_damage(self, file: File) -> Iterator[None]:
+        try:
+            yield
         except MalformedError as error:
             self._forget(file)
             message = f"{file.filename} cannot be read: {error.message}"

@@ -84,6 +84,7 @@ class Session:
         """Open the network and the cache for the project in `root`, by default the session's."""
         from cwlock.evidence import catalogue_files
         from cwlock.evidence.catalogue import Catalogue
+        from cwlock.evidence.imports import ImportReader
         from cwlock.evidence.reader import Reader
         from cwlock.evidence.services import Services
         from cwlock.index.client import Client
@@ -102,8 +103,9 @@ class Session:
                 catalogue_files.in_use(inputs.catalogues, root, self.folder, client, self.notice)
             )
             reader = Reader(client, catalogue, knowledge, plan.pypi, scans=self.scan)
+            imports, rules_off = ImportReader(reader.files, knowledge), inputs.options.no_rules
             with self.progress(client.activity):
-                yield Services(root, project, knowledge, inputs.options.no_rules, plan, reader)
+                yield Services(root, project, knowledge, rules_off, plan, reader, imports)
         for message, hint in sorted(client.warnings.items()):
             self.notice(message, hint, is_warning=True)
         if failure := client.cache.write_failure:

@@ -17,6 +17,7 @@ from cwlock.target.names import normalise
 MAX_MEMBERS = 500_000
 MAX_UNPACKED = 8 << 30
 MAX_KEPT = 64 << 20
+_MAX_PYTHON = 256 << 20
 
 _BUILD_FILE = re.compile(
     r"PKG-INFO|pyproject\.toml|setup\.(py|cfg)|([^/]+/)?[^/]+\.egg-info/(PKG-INFO|requires\.txt)"
@@ -47,13 +48,32 @@ def read_sdist(file: IO[bytes], filename: str) -> SourceInfo:
                     raise ValueError(f"its build files are too large ({path} is {size:,} bytes)")
                 (texts if inner else rooted)[path] = decoded(content())
     except _DAMAGE as error:
-        raise MalformedError(
-            f"{filename} is not a readable sdist: {str(error).splitlines()[0]}"
-        ) from error
+        raise _unreadable(filename, error) from error
     texts = rooted if "PKG-INFO" in rooted else texts
     if not texts:
         raise MalformedError(f"{filename} has no PKG-INFO, pyproject.toml or setup.py")
     return describe(texts.get, filename, egg_info=_own_egg_info(texts))._replace(has_cuda=has_cuda)
+
+
+def read_modules(file: IO[bytes], filename: str) -> dict[str, bytes | None]:
+    """Every file's path below the sdist's top folder, with its content if it is Python source."""
+    files: dict[str, bytes | None] = {}
+    kept = 0
+    try:
+        for name, size, content in _members(file):
+            path = name.removeprefix("./").partition("/")[2]
+            is_wanted = content and path.endswith((".py", ".pyi")) and size <= MAX_FILE
+            kept += size if is_wanted else 0
+            if len(files) >= MAX_MEMBERS or kept > _MAX_PYTHON:
+                raise ValueError("it has too many files")
+            files[path] = content() if content and is_wanted else None
+    except _DAMAGE as error:
+        raise _unreadable(filename, error) from error
+    return files
+
+
+def _unreadable(filename: str, error: Exception) -> MalformedError:
+    return MalformedError(f"{filename} is not a readable sdist: {str(error).splitlines()[0]}")
 
 
 def _own_egg_info(texts: dict[str, str]) -> str:

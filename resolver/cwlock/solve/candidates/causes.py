@@ -3,7 +3,7 @@
 from enum import Enum
 from typing import NamedTuple
 
-from cwlock.findings import Remedy
+from cwlock.findings import Code, Remedy
 from cwlock.knowledge.rules import Rule
 from cwlock.solve.candidates.candidate import Candidate
 from cwlock.solve.engine.search import ABSENT, Edge
@@ -13,6 +13,14 @@ NO_FILE = "no-file"
 YANKED = "yanked"
 # This one is for a candidate that only stood for a possibility. Messages leave it out.
 HYPOTHETICAL = "hypothetical"
+# Another release of CUDA may cure a rejection with one of these codes.
+DEPENDING_ON_CUDA = (
+    Code.CUDA_MISMATCH,
+    Code.CPU_ONLY,
+    Code.NO_KERNEL_IMAGE,
+    Code.DRIVER_TOO_OLD,
+    Code.PTX_TOO_NEW,
+)
 
 
 class SoftKind(Enum):
@@ -25,6 +33,7 @@ class SoftKind(Enum):
     FLAVOUR_BUILD = "the build from the flavour's own index replaces PyPI's"
     NO_NEW_SDIST = "no sdist is built for a release that has no wheel"
     PREBUILT_WHEEL = "a third party's prebuilt wheel replaces a source build"
+    IMPORTS = "every module and name that an import needs is there"
     STABLE_RELEASE = "a stable release is taken, and not a pre-release"
 
 
@@ -63,7 +72,7 @@ class Dependency(NamedTuple):
     why: str = ""
     # A constraint bounds a package without bringing it in.
     is_constraint: bool = False
-    # True if it comes from native code that does not link, and not from metadata.
+    # True if it comes from what the files hold, such as symbols or imports, and not from metadata.
     is_link: bool = False
     rule: Rule | None = None
     soft: SoftConstraint | None = None

@@ -39,6 +39,7 @@ class DependencyGraph:
         self._soft = soft
         self._declared: dict[tuple[Candidate, str], list[Edge]] = {}
         self._from_scans: dict[Candidate, list[Edge]] = {}
+        self._undeclared: dict[Candidate, list[tuple[Requirement, SoftConstraint]]] = {}
         self._clashes: dict[str, list[str]] = defaultdict(list)
 
     def root_edges(self) -> list[Edge]:
@@ -82,6 +83,23 @@ class DependencyGraph:
 
     def add_link(self, candidate: Candidate, link: Dependency) -> None:
         self._from_scans.setdefault(candidate, []).append(link.edge())
+
+    def rule_out(self, rejection: Rejection) -> None:
+        self._from_scans.setdefault(rejection.candidate, []).append(_ruling_out(rejection))
+
+    def add_undeclared(
+        self, candidate: Candidate, requirement: Requirement, why: str, soft: SoftConstraint
+    ) -> None:
+        """Make a release need a package that it imports, and does not declare."""
+        self._undeclared.setdefault(candidate, []).append((requirement, soft))
+        for edge in self._require(candidate, requirement, why):
+            assert isinstance(edge.cause, Dependency | Rejection)
+            cause = edge.cause._replace(soft=soft)
+            self._from_scans.setdefault(candidate, []).append(edge._replace(cause=cause))
+
+    def undeclared(self, candidate: Candidate) -> list[Requirement]:
+        added = self._undeclared.get(candidate, ())
+        return [requirement for requirement, soft in added if not self._soft.is_dropped(soft)]
 
     def keep_apart(self, first: str, second: str) -> bool:
         """Prefer not to have both packages. False if that has been tried already."""

@@ -1,5 +1,6 @@
 """Resolution for one fully known target: search, read the chosen wheels, and search again."""
 
+import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,10 +11,11 @@ from cwlock.compat.model import Member
 from cwlock.errors import InputError
 from cwlock.findings import Code, Finding
 from cwlock.inputs.acceptance import with_acceptances
+from cwlock.inputs.model import Line
 from cwlock.solve.candidates.budget import SearchBudget
-from cwlock.solve.candidates.candidate import Choice, Solution
+from cwlock.solve.candidates.candidate import Candidate, Choice, Solution
 from cwlock.solve.candidates.causes import Rejection
-from cwlock.solve.candidates.checks import CHECKS
+from cwlock.solve.candidates.checks import CHECKS, INSTALLER_CHECKS
 from cwlock.solve.candidates.context import Attempt, Context
 from cwlock.solve.candidates.listing import CandidateLists
 from cwlock.solve.candidates.selector import Check, Selector
@@ -21,12 +23,16 @@ from cwlock.solve.engine.search import ABSENT, SOLVERS, GaveUp, Impossible
 from cwlock.solve.policy.age_window import AgeWindow
 from cwlock.solve.policy.fallbacks import bad_fallbacks
 from cwlock.solve.policy.graph import DependencyGraph
+from cwlock.solve.policy.imports import ImportOutcome, ImportPolicy
 from cwlock.solve.policy.preferences import preferences
 from cwlock.solve.policy.relics import relics
 from cwlock.solve.policy.scanning import Scanner
 from cwlock.solve.policy.soft_constraints import SoftConstraints
+from cwlock.solve.problem import Problem
 from cwlock.table import suggestion
 from cwlock.target.model import Target
+
+_OLDER_PYTHONS = ((3, 10), (3, 8))
 
 
 class Solved(NamedTuple):
@@ -40,6 +46,7 @@ class Solved(NamedTuple):
     members: Mapping[str, Member]
     graph: DependencyGraph
     window: AgeWindow
+    imports: ImportOutcome
     # Notes on how the target had to be changed.
     remarks: tuple[Finding, ...] = ()
 
@@ -56,7 +63,7 @@ class Solved(NamedTuple):
 
     def review(self, members: Iterable[Member]) -> list[Finding]:
         """The judge's findings. Whoever excludes NVIDIA's wheels means to use the machine's."""
-        findings = self.context.judge.review(members)
+        findings = [*self.context.judge.review(members), *self.imports.findings]
         is_nvidias = self.context.knowledge.toolkit.is_nvidias
         if not any(is_nvidias(exclusion.name) for exclusion in self.context.roots.exclusions):
             return findings
@@ -66,8 +73,12 @@ class Solved(NamedTuple):
         ]
 
     def findings(self) -> list[Finding]:
-        """What the judge says of the solution, less what the project has accepted."""
-        return with_acceptances(self.review(self.members.values()), self.context.problem.inputs)
+        """The findings by which flavours are compared, less what the project has accepted."""
+        findings = self.review(self.members.values())
+        if not self.imports.needs_other_flavour:
+            # Such an import fails in the same way with any other flavour.
+            findings = [finding for finding in findings if finding.code != Code.IMPORT_ERROR]
+        return with_acceptances(findings, self.context.problem.inputs)
 
 
 def moved_pins(context: Context, solution: Solution) -> set[str]:
@@ -101,6 +112,7 @@ class Resolver:
         )
         self.graph = DependencyGraph(self.selector, self._soft)
         self._scanner = Scanner(self.graph, self._soft, self._budget)
+        self._imports = ImportPolicy(self.graph, self._soft, self._budget, self._as_released)
 
     def solve(self) -> Solved:
         """Search until the wheels themselves bear a solution out. Raises Impossible or GaveUp."""
@@ -115,8 +127,16 @@ class Resolver:
                 continue
             if self._reject(relics(self.graph, solution, self._scanner.members)):
                 continue
-            members = {name: self._scanner.members[chosen] for name, chosen in solution.items()}
-            return Solved(solution, members, self.graph, window)
+            report = self._imports.walk(solution, self._scanner.stack(solution))
+            if not self._scanner.approves_with_reach(solution, report):
+                continue
+            if self._imports.learn(solution, report):
+                continue
+            members, imports = (
+                self._scanner.stack(solution),
+                self._imports.outcome(solution, report),
+            )
+            return Solved(solution, members, self.graph, window, imports)
 
     def solve_without_scans(self) -> Solution:
         """The best solution by labels and metadata alone. Raises Impossible or GaveUp."""
@@ -125,6 +145,26 @@ class Resolver:
     def newest(self, name: str) -> Choice | None:
         """The best candidate within the user's bounds that could be chosen if all else gave way."""
         return self.selector.first_choice(name, self.candidates.users_bounds(name))
+
+    def _as_released(self, candidate: Candidate) -> list[Choice]:
+        """What an installer would have taken for a release on the day that it came out."""
+        attempt, inputs = self.context.attempt, self.context.problem.inputs
+        line = Line(candidate.name, f"{candidate.name}=={candidate.public}", str(candidate))
+        inputs = inputs._replace(
+            requirements=(line,),
+            constraints=(),
+            overrides=(),
+            parts={},
+            options=inputs.options._replace(exclude_newer=candidate.released[:10], build=()),
+        )
+        then = Attempt(attempt.services, Problem(inputs, attempt.problem.target))
+        # The target's Python may not have had wheels yet.
+        for python in dict.fromkeys([self.target.host.python, *_OLDER_PYTHONS]):
+            target = self.target._replace(host=self.target.host._replace(python=python))
+            resolver = Resolver(then, target, checks=INSTALLER_CHECKS)
+            with contextlib.suppress(Impossible, GaveUp):
+                return list(map(resolver.selector.chosen, resolver.solve_without_scans().values()))
+        return []
 
     def _new_window(self) -> AgeWindow:
         # Each search needs its own, since scans change which release is the newest that fits.

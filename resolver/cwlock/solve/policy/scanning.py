@@ -8,6 +8,7 @@ from cwlock.compat import torch
 from cwlock.compat.model import Bound, Evidence, Member, Stack
 from cwlock.evidence.reader import NOT_SCANNED
 from cwlock.findings import Code, Finding, fails
+from cwlock.imports.model import Report
 from cwlock.index.page import File
 from cwlock.index.workers import Workers
 from cwlock.solve.candidates.budget import SearchBudget
@@ -56,14 +57,25 @@ class Scanner:
             if self._learn_from_rest_of_torch(solution) or self._learn_from_links(solution):
                 return False
         self._budget.check_downloads()
-        stack = self._reader.rescan_uncertain(self._stack(solution), self._judge, is_whole=True)
+        stack = self._reader.rescan_uncertain(self.stack(solution), self._judge, is_whole=True)
         rescanned = [m for name, m in stack.items() if m is not self.members[solution[name]]]
         learned = [self._learn(solution[member.name], member, solution) for member in rescanned]
         if any(learned) or self._learn_from_links(solution):
             return False
         return not self._soft.drop_links_if(lambda: fails(self._judge.review(stack.values())))
 
-    def _stack(self, solution: Solution) -> Stack:
+    def approves_with_reach(self, solution: Solution, report: Report) -> bool:
+        """As `approves`, now that it is known which packages and libraries an import loads."""
+        before, learned = self.stack(solution), []
+        for name, member in self._judge.with_reach(before, report).items():
+            if member.judgement.verdict == before[name].judgement.verdict:
+                self.members[solution[name]] = member
+            else:
+                learned.append(self._learn(solution[name], member, solution))
+        return not (any(learned) or self._learn_from_links(solution))
+
+    def stack(self, solution: Solution) -> Stack:
+        """The members of a solution that have been read so far."""
         return {n: self.members[c] for n, c in sorted(solution.items()) if c in self.members}
 
     def _unread_in_waves(self, solution: Solution) -> list[list[Choice]]:
@@ -157,7 +169,7 @@ class Scanner:
 
     def _learn_from_rest_of_torch(self, solution: Solution) -> bool:
         """Read all of a sampled torch as soon as the wheels read so far call for that."""
-        stack = self._stack(solution)
+        stack = self.stack(solution)
         if not self._judge.full_scan_reason(stack, is_whole=False):
             return False
         member = self._reader.rescan(stack[torch.NAME], self._judge)
@@ -165,7 +177,7 @@ class Scanner:
 
     def _learn_from_links(self, solution: Solution) -> bool:
         roots, learned = self._context.roots, False
-        for finding, bounds in self._judge.faults(self._stack(solution), is_whole=False):
+        for finding, bounds in self._judge.faults(self.stack(solution), is_whole=False):
             if roots.accepts(finding.code, finding.package):
                 continue
             for bound in bounds:

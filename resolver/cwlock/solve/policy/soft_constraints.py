@@ -3,7 +3,14 @@
 import math
 from collections.abc import Callable, Iterable
 
-from cwlock.solve.candidates.causes import SearchBound, SoftConstraint, SoftKind, soft_part
+from cwlock.solve.candidates.causes import (
+    DEPENDING_ON_CUDA,
+    Rejection,
+    SearchBound,
+    SoftConstraint,
+    SoftKind,
+    soft_part,
+)
 
 # When a search fails, the first of these rows that has a part in the failure gives way. A row
 # gives way only once the requested packages may fall that many days behind their newest releases.
@@ -20,6 +27,7 @@ YIELD_ORDER: tuple[tuple[float, tuple[SoftKind, ...]], ...] = (
     ),
     (180, (SoftKind.NO_NEW_SDIST,)),
     (365, (SoftKind.PREBUILT_WHEEL,)),
+    (730, (SoftKind.IMPORTS,)),
     (math.inf, (SoftKind.STABLE_RELEASE,)),
 )
 # A soft constraint is also dropped once this many wheels have been rejected in trying to keep it.
@@ -32,6 +40,8 @@ class SoftConstraints:
     def __init__(self) -> None:
         self._dropped: set[tuple[SoftKind, str]] = set()
         self._links: set[SoftConstraint] = set()
+        # True once an import was given up because the releases that it needs are for another CUDA.
+        self.imports_need_other_flavour = False
 
     def is_dropped(self, constraint: SoftConstraint | None) -> bool:
         return constraint is not None and (constraint.kind, constraint.subject) in self._dropped
@@ -52,13 +62,17 @@ class SoftConstraints:
             for soft in map(soft_part, causes)
             if soft and not (bounded and bounded <= soft.may_hold_back)
         ]
+        is_for_imports = any(soft.kind == SoftKind.IMPORTS for soft in in_the_way)
         for days, kinds in YIELD_ORDER:
             if days > lag:
                 break
-            if SoftKind.NO_NEW_SDIST in kinds and admit_sdist():
+            # An old release that must be compiled is no cure for an import.
+            if SoftKind.NO_NEW_SDIST in kinds and not is_for_imports and admit_sdist():
                 return True
             if yielding := [soft for soft in in_the_way if soft.kind in kinds]:
                 self._drop(yielding)
+                if SoftKind.IMPORTS in kinds and any(map(_depends_on_cuda, causes)):
+                    self.imports_need_other_flavour = True
                 return True
         return False
 
@@ -79,3 +93,7 @@ class SoftConstraints:
 
     def _drop(self, constraints: Iterable[SoftConstraint]) -> None:
         self._dropped.update((each.kind, each.subject) for each in constraints)
+
+
+def _depends_on_cuda(cause: object) -> bool:
+    return isinstance(cause, Rejection) and cause.code in DEPENDING_ON_CUDA

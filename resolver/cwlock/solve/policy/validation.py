@@ -62,6 +62,7 @@ def _reached(solution: Solution, graph: DependencyGraph, roots: list[Requirement
                 required = graph.not_excluded(
                     candidate, graph.context.environment.applying(lines, extra)
                 )
+                required = [*required, *graph.undeclared(candidate)] if not extra else required
                 pending += [(candidate, requirement) for requirement in required]
     return needs
 

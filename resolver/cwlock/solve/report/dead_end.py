@@ -10,7 +10,7 @@ from cwlock.errors import FetchError, InputError
 from cwlock.findings import Code, Finding, LeaveOut, Remedy, in_order
 from cwlock.inputs.acceptance import unknown_accepted_codes
 from cwlock.inputs.requirement import split
-from cwlock.solve.candidates.causes import Dependency, Rejection
+from cwlock.solve.candidates.causes import DEPENDING_ON_CUDA, Dependency, Rejection
 from cwlock.solve.engine.search import GaveUp, Impossible
 from cwlock.solve.policy import proof
 from cwlock.solve.policy.resolver import Resolver
@@ -22,14 +22,6 @@ from cwlock.solve.results import Outcome
 _ADD_BOUNDS = "add version bounds, so that there are fewer releases to search"
 _MAX_LINES = 5
 _MAX_REMEDIES = 3
-# Another release of CUDA may cure a rejection with one of these codes.
-_DEPENDING_ON_CUDA = (
-    Code.CUDA_MISMATCH,
-    Code.CPU_ONLY,
-    Code.NO_KERNEL_IMAGE,
-    Code.DRIVER_TOO_OLD,
-    Code.PTX_TOO_NEW,
-)
 
 
 def report_dead_end(dead_end: DeadEnd) -> Outcome:
@@ -125,7 +117,7 @@ def _other_cuda(resolver: Resolver, causes: list[object]) -> list[str]:
         each for root in context.roots.requirements for each in root.requirement.specifier
     )
     names_flavour = any(cuda_in(each.version.partition("+")[2]) for each in specifiers)
-    if not names_flavour and not any(each.code in _DEPENDING_ON_CUDA for each in rejections):
+    if not names_flavour and not any(each.code in DEPENDING_ON_CUDA for each in rejections):
         return []
     ways = []
     if context.problem.target.cuda and (working := _cuda_that_resolves(resolver)):

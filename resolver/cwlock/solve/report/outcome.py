@@ -99,9 +99,11 @@ def _about_the_request(solved: Solved) -> Iterator[Finding]:
 def _about_newer_releases(solved: Solved, needed_by: NeededBy) -> list[Finding]:
     moved = list(held_back.adopted_pins_moved(solved, needed_by))
     explained = {finding.package for finding in moved}
+    for_imports = {finding.package: finding for finding in solved.imports.held_back}
+    others = (f for f in held_back.held_back(solved, needed_by) if f.package not in for_imports)
     held = [
         finding
-        for finding in held_back.held_back(solved, needed_by)
+        for finding in (*for_imports.values(), *others)
         if finding.package not in explained or finding.severity != "note"
     ]
     return [*moved, *held, *rules.barring_rules(solved, needed_by)]

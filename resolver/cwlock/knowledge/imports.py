@@ -1,0 +1,53 @@
+"""The facts that checking imports needs: about some packages, and about each Python's library."""
+
+import functools
+
+from cwlock import data
+from cwlock.dotted import Dotted
+from cwlock.imports.model import Hints, Interpreter
+from cwlock.target.host import Host
+
+
+@functools.cache
+def hints() -> Hints:
+    table = data.table("imports")
+    rows = table.tables("module")
+
+    def names(key: str) -> frozenset[str]:
+        return frozenset(table.table(key).texts("names"))
+
+    return Hints(
+        foundations=names("foundations"),
+        open_modules=names("open-modules"),
+        projects={name: row.required("project") for row in rows for name in row.texts("names")},
+        hooked=frozenset(name for row in rows if row.flag("hook") for name in row.texts("names")),
+        loaders=names("loaders"),
+    )
+
+
+def comes_later(dotted: str, host: Host) -> bool:
+    """Whether a name of the standard library came with a newer Python than the host's."""
+    added = data.table("stdlib").table("added")
+    newer = (release for release in added if Dotted.parse(release) > host.python[:2])
+    return any(dotted in added.required(release).split() for release in newer)
+
+
+@functools.cache
+def interpreter(host: Host) -> Interpreter:
+    table, version = data.table("stdlib"), Dotted(*host.python[:2])
+    lacks: set[str] = set()
+    for release in table.table("added"):
+        if version < Dotted.parse(release):
+            lacks.update(table.table("added").required(release).split())
+    for release in table.table("removed"):
+        if version >= Dotted.parse(release):
+            lacks.update(table.table("removed").required(release).split())
+    return Interpreter(
+        version,
+        host.platform.sys_platform,
+        host.platform.machine,
+        standard=frozenset(table.required("modules").split()) - lacks,
+        optional=frozenset(table.required("optional").split()),
+        lacks=frozenset(lacks),
+        is_known=str(version) in table.texts("versions"),
+    )
