@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from packaging.version import Version
-
 from cwlock.findings import Code, Finding
 from cwlock.imports.model import PYTHON, Absence, Report
 
@@ -63,9 +61,7 @@ def shortfalls(report: Report) -> list[Shortfall]:
     return [Shortfall(key[0], key[1], tuple(absences)) for key, absences in groups.items()]
 
 
-def finding(
-    shortfall: Shortfall, versions: Mapping[str, Version | str], remedy: str = ""
-) -> Finding:
+def finding(shortfall: Shortfall, versions: Mapping[str, str], remedy: str = "") -> Finding:
     """The error for a shortfall. `versions` has those of the packages, and Python's."""
     consumer, provider, first = shortfall.consumer, shortfall.provider, shortfall.first
 

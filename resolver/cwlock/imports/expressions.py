@@ -1,6 +1,7 @@
 """The value of an expression, as far as it can be known."""
 
 import ast
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ from cwlock.imports.values import (
     MISSING,
     UNKNOWN,
     Function,
+    Harmless,
     Names,
     Namespace,
     Opaque,
@@ -23,6 +25,7 @@ from cwlock.imports.values import (
 )
 
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+_LOGGING = re.compile(r"_?(?i:log|logger)\.(debug|info|warn|warning|error)(_once)?")
 
 
 def evaluate(frame: Frame, node: ast.expr) -> Value:
@@ -126,7 +129,7 @@ def _slice(frame: Frame, node: ast.Slice) -> Value:
 
 
 def _call(frame: Frame, node: ast.Call) -> Value:
-    calls, callee = frame.walk.calls, evaluate(frame, node.func)
+    calls, callee = frame.walk.calls, _callee(frame, node.func)
     args, are_known = _elements(frame, node.args)
     named = {}
     for keyword in node.keywords:
@@ -144,6 +147,14 @@ def _call(frame: Frame, node: ast.Call) -> Value:
     if not are_known:
         return calls.with_unknown_arguments(frame, callee, [*args, *named.values()])
     return calls.call(frame, callee, args, named)
+
+
+def _callee(frame: Frame, node: ast.expr) -> Value:
+    """A call such as `logger.info(...)` is taken for what it looks like."""
+    match node:
+        case ast.Attribute(ast.Name(name), method) if _LOGGING.fullmatch(f"{name}.{method}"):
+            return Harmless()
+    return evaluate(frame, node)
 
 
 def _elements(frame: Frame, nodes: list[ast.expr]) -> tuple[list[Value], bool]:

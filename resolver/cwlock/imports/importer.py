@@ -138,10 +138,14 @@ class Importer:
                 not (parent.location.is_package and distribution and distribution.is_built)
                 or parent.location.kind == Kind.OPAQUE
                 or parent.has_own_path
+                or last == "__init__"
                 or parent.package in self._rerouting
                 # An alias of another module is often put in `sys.modules` too, as os.path is.
                 or (parent.is_shallow and last in parent.names)
             )
+        if name.startswith("_"):
+            # Compiled code makes such modules, and so does each build of Python.
+            return True
         if name not in self._walk.hints.projects:
             if name in self._walk.interpreter.lacks:
                 return False

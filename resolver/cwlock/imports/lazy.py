@@ -21,10 +21,15 @@ _ALL = re.compile(rb"\n__all__ *= *[\[(]([^\])]*)")
 # What stands before a name where it is defined, or where it is a string in a table.
 _BEFORE_DEFINITION = (b'"', b"'", b"class ", b"def ", b"\n", b" as ")
 
+_Checks = tuple[ast.stmt, ...]
+
 
 class Origin(NamedTuple):
+    """Where a name is taken from, provided that the `checks` before its import raise nothing."""
+
     module: str
     name: str
+    checks: _Checks = ()
 
 
 def absolute(module: Module, statement: ast.ImportFrom) -> str:
@@ -46,10 +51,10 @@ class LazyTable:
         stub = location._replace(path=f"{location.path}i")
         if walk.site.owner(stub.path) and (outline := walk.outline(stub)):
             statements += outline.statements
-        for statement in _from_imports(statements):
+        for statement, checks in _from_imports(statements, ()):
             source = absolute(module, statement)
             if source == module.name or source.startswith(f"{module.name}."):
-                self._add(source, statement.names)
+                self._add(source, statement.names, checks)
         # Searching all of a foundation's source would cost more than it can tell.
         is_foundation = module.package in walk.hints.foundations
         self._is_searchable = bool(self._origins or self._has_stars) and not is_foundation
@@ -62,8 +67,8 @@ class LazyTable:
         return None
 
     def lacks(self, name: str) -> bool:
-        """Whether no file in the module's folder defines the name, or has it as a string."""
-        if not self._is_searchable or not all(text is not None for text in self._texts.values()):
+        """Whether no file of the package defines the name, or has it as a string."""
+        if name.startswith("_") or not self._is_searchable or None in self._texts.values():
             return False
         word = name.encode()
         if any(f"/{name}." in path or f"/{name}/" in path for path in self._texts):
@@ -76,19 +81,19 @@ class LazyTable:
         # The module's own file may list a name in ways that the search does not know.
         return not re.search(rb"\b%s\b" % word, self._texts[self._module.location.path] or b"")
 
-    def _add(self, source: str, aliases: list[ast.alias]) -> None:
+    def _add(self, source: str, aliases: list[ast.alias], checks: _Checks) -> None:
         for alias in aliases:
             if alias.name == "*":
                 self._has_stars = True
             else:
-                self._origins.setdefault(alias.asname or alias.name, Origin(source, alias.name))
+                origin = Origin(source, alias.name, checks)
+                self._origins.setdefault(alias.asname or alias.name, origin)
 
     @cached_property
     def _texts(self) -> dict[str, bytes | None]:
         distribution = self._module.location.distribution
         assert distribution is not None
-        folder = posixpath.dirname(self._module.location.path) + "/"
-        paths = (path for path in distribution.paths() or () if path.startswith(folder))
+        paths = sorted(distribution.paths() or ())
         return {path: distribution.read(path) for path in paths if path.endswith(".py")}
 
     @cached_property
@@ -97,17 +102,22 @@ class LazyTable:
         folder = posixpath.dirname(self._module.location.path)
         listers: dict[bytes, list[str]] = {}
         for path, text in self._texts.items():
-            if match := _ALL.search(text or b""):
+            if path.startswith(f"{folder}/") and (match := _ALL.search(text or b"")):
                 inner = path[len(folder) :].removesuffix(".py").removesuffix("/__init__")
                 for word in re.findall(rb"\w+", match[1]):
                     listers.setdefault(word, []).append(self._module.name + inner.replace("/", "."))
         return {word.decode(): found[0] for word, found in listers.items() if len(found) == 1}
 
 
-def _from_imports(statements: Iterable[ast.stmt]) -> Iterator[ast.ImportFrom]:
+def _from_imports(
+    statements: Iterable[ast.stmt], checks: _Checks
+) -> Iterator[tuple[ast.ImportFrom, _Checks]]:
     """The `from` statements of a block, without those in handlers, which import dummies."""
     for statement in statements:
         if isinstance(statement, ast.ImportFrom):
-            yield statement
-        elif isinstance(statement, ast.If | ast.Try):
-            yield from _from_imports([*statement.body, *statement.orelse])
+            yield statement, checks
+        elif isinstance(statement, ast.If):
+            holds = ast.Assert(statement.test, lineno=statement.lineno)
+            yield from _from_imports(statement.body, (*checks, holds))
+        elif isinstance(statement, ast.Try):
+            yield from _from_imports(statement.orelse, (*checks, *statement.body))

@@ -1,5 +1,6 @@
 """Looking a name up in a module: it is there, it is certainly not, or that cannot be told."""
 
+import re
 from typing import TYPE_CHECKING
 
 from cwlock.imports.frame import Frame
@@ -62,7 +63,8 @@ class Lookup:
         if module.progress == Progress.NOT_STARTED:
             self._state.doubt()
             return Deferred(module, name)
-        if has_submodule and name not in module.names and not module.stars:
+        may_come_by_star = module.stars and module.progress == Progress.DONE
+        if has_submodule and name not in module.names and not may_come_by_star:
             return self._importer.imported(frame, submodule)
         value = self._find(frame, module, name)
         if value is not MISSING:
@@ -201,6 +203,9 @@ class Lookup:
             return settled(module.names.get(name, UNKNOWN))
         if not (origin := table.origin(name)):
             return MISSING if table.lacks(name) else UNKNOWN
+        in_module = Frame(self._walk, module, None, frame)
+        if self._state.trial(lambda: self._walk.run_block(in_module, origin.checks)).outcome:
+            return UNKNOWN
         self._state.guards += 1
         try:
             source = self._importer.imported(frame, origin.module)
@@ -238,4 +243,14 @@ class Lookup:
         is_own = module.package == frame.module.package
         if is_own or name in self.patched or not distribution:
             return self._state.doubt()
+        if (module.outline and module.outline.binds_by_text) or self._is_in_stub(module, name):
+            return self._state.doubt()
         raise Raised.of(error, frame.absence(module.package, module.name, name))
+
+    def _is_in_stub(self, module: Module, name: str) -> bool:
+        """Whether the module's .pyi file has the name, which compiled code may then add."""
+        distribution, path = module.location.distribution, f"{module.location.path}i"
+        if not (distribution and self._walk.site.owner(path)):
+            return False
+        definition = rf"(?m)^(class |def )?{re.escape(name)}\b"
+        return bool(re.search(definition.encode(), distribution.read(path) or b""))

@@ -36,6 +36,9 @@ _FUNCTION_OR_LINE = re.compile(
     re.DOTALL,
 )
 _PLACEHOLDER = "__body_at_line_"
+_BINDS_BY_TEXT = re.compile(
+    r"globals\(\)(\[.*\] *= |\.update|\.setdefault)|= *globals\(\)\n|setattr\(\s*sys\.modules"
+)
 _GLOBAL = re.compile(r" global ([\w, ]+)\n")
 
 
@@ -47,13 +50,23 @@ class Outline:
         self._text = decode_source(content) + "\n"
         self._bodies: dict[str, str] = {}
         self._parsed: dict[str, list[ast.stmt] | None] = {}
+        self._hooks: set[str] = set()
         self.statements = self._parse(self._text, 1)
+        self._top_bodies = [text for key, text in self._bodies.items() if key not in self._hooks]
 
     @cached_property
     def global_names(self) -> frozenset[str]:
         """The names that its functions can bind at the top level."""
         lists = _GLOBAL.findall(self._text.replace("\t", " "))
         return frozenset(name.strip() for names in lists for name in names.split(","))
+
+    @cached_property
+    def binds_by_text(self) -> bool:
+        """Whether a function can bind top-level names that it computes, wherever it is called from.
+
+        A `__getattr__` that does so only remembers its own answers.
+        """
+        return any(_BINDS_BY_TEXT.search(body) for body in self._top_bodies)
 
     def body(self, function: ast.FunctionDef) -> list[ast.stmt] | None:
         """A function's statements. None if it is a generator, or cannot be parsed."""
@@ -95,6 +108,8 @@ class Outline:
             if body:
                 key = _PLACEHOLDER + str(line + head.count("\n") + 1)
                 self._bodies[key] = body
+                if head.startswith("def __getattr__(", len(match["indent"])):
+                    self._hooks.add(key)
                 piece = f"{head} {key}\n" + "\n" * body.count("\n")
             pieces.append(piece)
             line += piece.count("\n")

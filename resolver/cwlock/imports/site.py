@@ -148,6 +148,8 @@ def _precedence(location: Location) -> tuple[bool, bool, bool]:
 
 def _modules_in(distribution: Distribution, folder: str, paths: list[str]) -> dict[str, Location]:
     modules: dict[str, Location] = {}
+    with_stubs: dict[str, Location] = {}
+    folders: set[str] = set()
     for path in paths:
         parent, _, filename = path[len(folder) :].rpartition("/")
         package = parent.replace("/", ".")
@@ -157,12 +159,17 @@ def _modules_in(distribution: Distribution, folder: str, paths: list[str]) -> di
             name = package if is_package else f"{package}.{match[1]}".lstrip(".")
             location = Location(kind, distribution, path, is_package)
             modules[name] = max(modules.get(name, location), location, key=_precedence)
-        if package not in modules or modules[package].path == path:
-            while parent:
-                namespace = Location(Kind.NAMESPACE, distribution, folder + parent, True)
-                modules.setdefault(parent.replace("/", "."), namespace)
-                parent = parent.rpartition("/")[0]
-    return modules
+        if filename == "__init__.pyi":
+            with_stubs[package] = Location(Kind.OPAQUE, distribution, path, True)
+        while parent and parent not in folders:
+            folders.add(parent)
+            parent = parent.rpartition("/")[0]
+    namespaces = {
+        each.replace("/", "."): Location(Kind.NAMESPACE, distribution, folder + each, True)
+        for each in folders
+    }
+    # A folder with nothing but a stub describes a module that compiled code makes.
+    return namespaces | with_stubs | modules
 
 
 def _shared(first: Location, second: Location) -> Location:

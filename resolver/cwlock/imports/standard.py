@@ -54,6 +54,7 @@ _OFTEN_SET = re.compile(
     re.IGNORECASE,
 )
 _TYPES = {f"builtins.{kind.__name__}": kind for kind in (str, list, tuple, dict, set, int, bool)}
+_MAIN_PROCESS = "multiprocessing.current_process()"
 _SYSTEMS = {"linux": "Linux", "win32": "Windows", "darwin": "Darwin"}
 
 
@@ -65,6 +66,7 @@ def constants(interpreter: Interpreter) -> Names:
         "sys.implementation.name": "cpython",
         "os.name": "nt" if interpreter.sys_platform == "win32" else "posix",
         "typing.TYPE_CHECKING": False,
+        f"{_MAIN_PROCESS}.name": "MainProcess",
     }
 
 
@@ -233,6 +235,11 @@ def _exec(frame: Frame, source: Value, *scopes: Value) -> Value:
     raise Undecided
 
 
+def _global_enum(frame: Frame, *args: Value) -> Value:
+    frame.module.open()
+    raise Undecided
+
+
 def _super(frame: Frame, *args: Value) -> Value:
     """A base's method is not followed, and may change the object."""
     frame.state.forget(next(iter(frame.names.values()), None))
@@ -372,6 +379,7 @@ MODELS: dict[str, Model] = {
     "builtins.locals": _vars,
     "builtins.vars": _vars,
     "builtins.exec": _exec,
+    "enum.global_enum": _global_enum,
     "builtins.super": _super,
     "builtins.isinstance": _isinstance,
     "builtins.staticmethod": _method_decorator(takes_class=False),
@@ -400,6 +408,7 @@ MODELS: dict[str, Model] = {
     "platform.system": lambda frame: _SYSTEMS[frame.walk.interpreter.sys_platform],
     "platform.machine": lambda frame: frame.walk.interpreter.machine,
     "platform.python_implementation": lambda frame: "CPython",
+    "multiprocessing.current_process": lambda frame: Standard(_MAIN_PROCESS),
     "pathlib.Path": _pure(PurePosixPath),
     "os.path.join": _pure(posixpath.join),
     "os.path.dirname": _pure(posixpath.dirname),

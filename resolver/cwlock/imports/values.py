@@ -97,7 +97,7 @@ class Progress(Enum):
     DONE = 3
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Module(Thing):
     name: str
     location: Location

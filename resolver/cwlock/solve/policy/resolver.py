@@ -23,7 +23,8 @@ from cwlock.solve.engine.search import ABSENT, SOLVERS, GaveUp, Impossible
 from cwlock.solve.policy.age_window import AgeWindow
 from cwlock.solve.policy.fallbacks import bad_fallbacks
 from cwlock.solve.policy.graph import DependencyGraph
-from cwlock.solve.policy.imports import ImportOutcome, ImportPolicy
+from cwlock.solve.policy.imports.diagnosis import Diagnoser
+from cwlock.solve.policy.imports.steering import ImportOutcome, ImportSteering
 from cwlock.solve.policy.preferences import preferences
 from cwlock.solve.policy.relics import relics
 from cwlock.solve.policy.scanning import Scanner
@@ -112,7 +113,8 @@ class Resolver:
         )
         self.graph = DependencyGraph(self.selector, self._soft)
         self._scanner = Scanner(self.graph, self._soft, self._budget)
-        self._imports = ImportPolicy(self.graph, self._soft, self._budget, self._as_released)
+        self.diagnoser = Diagnoser(self.selector, self._budget, self._as_released)
+        self._imports = ImportSteering(self.graph, self._soft, self.diagnoser)
 
     def solve(self) -> Solved:
         """Search until the wheels themselves bear a solution out. Raises Impossible or GaveUp."""
@@ -130,13 +132,11 @@ class Resolver:
             report = self._imports.walk(solution, self._scanner.stack(solution))
             if not self._scanner.approves_with_reach(solution, report):
                 continue
-            if self._imports.learn(solution, report):
+            diagnoses = self._imports.diagnose(solution, report)
+            if self._imports.learn(solution, diagnoses):
                 continue
-            members, imports = (
-                self._scanner.stack(solution),
-                self._imports.outcome(solution, report),
-            )
-            return Solved(solution, members, self.graph, window, imports)
+            imports = self._imports.outcome(solution, diagnoses)
+            return Solved(solution, self._scanner.stack(solution), self.graph, window, imports)
 
     def solve_without_scans(self) -> Solution:
         """The best solution by labels and metadata alone. Raises Impossible or GaveUp."""

@@ -19,7 +19,7 @@ AsReleased = Callable[[Candidate], list[Choice]]
 
 
 class Supplier(NamedTuple):
-    """The requirement that brings a module, and how that is known."""
+    """The requirement that brings a module, and how that is known if no table says so."""
 
     requirement: Requirement
     evidence: str
@@ -33,7 +33,7 @@ def supplier_of(
     module: str, consumer: Candidate | None, selector: Selector, as_released: AsReleased
 ) -> Supplier | None:
     if project := facts.hints().projects.get(module):
-        return Supplier(parse(project), f"{module} comes from {project}")
+        return Supplier(parse(project), "")
     if not consumer:
         return None
     for requirement, extra in _optional_requirements(module, selector.chosen(consumer), selector):

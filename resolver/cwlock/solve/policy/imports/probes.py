@@ -27,19 +27,28 @@ class ImportProbes:
         self._budget = budget
         self._reader = selector.context.services.imports
         self._host = selector.context.target.host
+        self._releases = cache(self._list_releases)
+        self._modules = cache(self._find_modules)
 
     def of_provider(self, shortfall: Shortfall, provider: Candidate, when: str) -> Boundary | None:
         """The nearest release that has all the names. `when` is the date of the consumer."""
-        names = tuple((absence.module, absence.name) for absence in shortfall.absences)
-        tops = {module.partition(".")[0] for module, _ in names}
 
-        def has_names(modules: Modules) -> bool:
-            if tops.isdisjoint(top_modules(modules)):
-                return False
-            report = self._reader.walk([modules], Question(names=names, is_whole=False), self._host)
-            return not any(absence.provider == provider.name for absence in report.absences)
+        def has_names(release: Version) -> bool | None:
+            lacking = self.lacking(shortfall, provider.name, release)
+            return None if lacking is None else not lacking
 
         return self._nearest(provider, when, has_names)
+
+    def lacking(self, shortfall: Shortfall, provider: str, release: Version) -> set[str] | None:
+        """Those of the names that a release of the provider lacks. None if it cannot be read."""
+        if not (modules := self._modules(provider, release)):
+            return None
+        self._budget.check_downloads()
+        if shortfall.top_module not in top_modules(modules):
+            return {absence.wanted for absence in shortfall.absences}
+        names = tuple((absence.module, absence.name) for absence in shortfall.absences)
+        report = self._reader.walk([modules], Question(names=names, is_whole=False), self._host)
+        return {absence.wanted for absence in report.absences if absence.provider == provider}
 
     def of_consumer(
         self, shortfall: Shortfall, consumer: Candidate, when: str, stack: Mapping[str, Modules]
@@ -50,38 +59,44 @@ class ImportProbes:
         question = Question((consumer.name,), tuple(sorted(modules)))
         pair = (shortfall.consumer, shortfall.first.provider)
 
-        def does_without(other: Modules) -> bool:
+        def does_without(release: Version) -> bool | None:
+            if not (other := self._modules(consumer.name, release)):
+                return None
+            self._budget.check_downloads()
             changed = list({**stack, consumer.name: other}.values())
             report = self._reader.walk(changed, question, self._host)
             return all((each.consumer, each.provider) != pair for each in report.absences)
 
         return self._nearest(consumer, when, does_without)
 
+    def is_compiled(self, candidate: Candidate) -> bool:
+        file = self._selector.files.file_or_none(candidate)
+        return not (file and file.is_pure)
+
     def _nearest(
-        self, failed: Candidate, when: str, suits: Callable[[Modules], bool]
+        self, failed: Candidate, when: str, suits: Callable[[Version], bool | None]
     ) -> Boundary | None:
+        def has_file(release: Version) -> bool:
+            return bool(self._modules(failed.name, release))
+
+        dates = {release: c[0].released for release, c in self._releases(failed.name).items()}
+        guesses = _guesses(dates, failed.public, when, has_file)
+        suits = cache(suits)
+        good = next((guess for guess in guesses if suits(guess)), None)
+        return boundary(dates, failed.public, good, suits) if good else None
+
+    def _list_releases(self, name: str) -> dict[Version, list[Candidate]]:
         releases: dict[Version, list[Candidate]] = {}
-        for candidate in self._selector.candidates[failed.name]:
+        for candidate in self._selector.candidates[name]:
             if not (candidate.version.is_prerelease or candidate.is_nightly):
                 releases.setdefault(candidate.public, []).append(candidate)
+        return releases
 
-        @cache
-        def file_of(release: Version) -> Modules | None:
-            builds = (each for each in releases[release] if not each.unlisted_label)
-            files = filter(None, map(self._selector.files.file_or_none, builds))
-            file = max(files, key=lambda file: file.is_wheel, default=None)
-            return file and self._reader.of_file(failed.name, str(release), file)
-
-        @cache
-        def answer(release: Version) -> bool | None:
-            self._budget.check_downloads()
-            modules = file_of(release)
-            return suits(modules) if modules else None
-
-        dates = {release: builds[0].released for release, builds in releases.items()}
-        guesses = _guesses(dates, failed.public, when, lambda release: bool(file_of(release)))
-        good = next((guess for guess in guesses if answer(guess)), None)
-        return boundary(releases, failed.public, good, answer) if good else None
+    def _find_modules(self, name: str, release: Version) -> Modules | None:
+        builds = (c for c in self._releases(name).get(release, ()) if not c.unlisted_label)
+        files = filter(None, map(self._selector.files.file_or_none, builds))
+        file = max(files, key=lambda file: file.is_wheel, default=None)
+        return self._reader.of_file(name, str(release), file) if file else None
 
 
 def _guesses(

@@ -1,0 +1,1 @@
+"""What the search does about imports that fail."""

@@ -1,0 +1,240 @@
+"""Following a solution's imports, and steering the search away from those that fail."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from cwlock.compat import imports, links
+from cwlock.compat.imports import OWN_PROJECT, Shortfall
+from cwlock.compat.model import Stack
+from cwlock.evidence.imports import Modules
+from cwlock.findings import Code, Finding
+from cwlock.imports.model import PYTHON, Question, Report
+from cwlock.knowledge import imports as facts
+from cwlock.solve.candidates.candidate import Candidate, Solution
+from cwlock.solve.candidates.causes import Dependency, Rejection, SoftConstraint, SoftKind
+from cwlock.solve.policy.graph import DependencyGraph
+from cwlock.solve.policy.imports.diagnosis import Diagnoser, Diagnosis, Limit
+from cwlock.solve.policy.imports.undeclared import Supplier
+from cwlock.solve.policy.soft_constraints import SoftConstraints
+
+# The search gives up on a pair of packages once this many of its solutions have failed to import.
+_MAX_TRIES = 8
+
+
+class ImportOutcome(NamedTuple):
+    """What a solution's imports come to.
+
+    `held_back` explains the packages that are older for an import's sake. Another release of CUDA
+    may cure an error if it `needs_other_flavour`.
+    """
+
+    findings: tuple[Finding, ...] = ()
+    held_back: tuple[Finding, ...] = ()
+    needs_other_flavour: bool = False
+
+
+class _Learned(NamedTuple):
+    """A limit that a shortfall calls for. `other` is the release at the import's other end."""
+
+    limit: Limit
+    shortfall: Shortfall
+    other: Candidate | None
+
+    def holds_back(self, solution: Solution) -> bool:
+        """Whether the solution keeps the limit, and still has the release that called for it."""
+        limit, other = self.limit, self.other
+        if not (limit.is_upper and limit.name in solution and limit.allows(solution[limit.name])):
+            return False
+        return not other or (other.name in solution and solution[other.name].public <= other.public)
+
+    def reason(self, solution: Solution) -> str:
+        shortfall, other = self.shortfall, solution[self.other.name] if self.other else None
+        if self.limit.name != shortfall.consumer:
+            return f"{other or OWN_PROJECT} {shortfall.use}, which {self.limit.edge.bad} removed"
+        lacking = other or "the target's Python"
+        if shortfall.provider == shortfall.consumer:
+            lacking = "its own wheel"
+        return f"that release {shortfall.use}, which {lacking} lacks"
+
+
+class ImportSteering:
+    """Each method whose name begins with `learn` returns True if the search must run again."""
+
+    def __init__(self, graph: DependencyGraph, soft: SoftConstraints, diagnoser: Diagnoser) -> None:
+        self._graph = graph
+        self._soft = soft
+        self._diagnoser = diagnoser
+        self._context = graph.context
+        self._reader = graph.context.services.imports
+        self._tries: Counter[SoftConstraint] = Counter()
+        self._learned: list[_Learned] = []
+        self._added: dict[tuple[Candidate, str], Finding] = {}
+
+    def walk(self, solution: Solution, stack: Stack) -> Report:
+        context = self._context
+        if not context.reader.scans:
+            return Report()
+        question = Question(
+            tuple(context.roots.requested),
+            tuple(sorted(context.problem.inputs.options.imports)),
+            tuple(links.broken_libraries(stack)),
+            # The user may install for themselves what they have excluded.
+            is_whole=not context.roots.exclusions,
+        )
+        modules = list(self._modules(solution).values())
+        return self._reader.walk(modules, question, context.target.host)
+
+    def diagnose(self, solution: Solution, report: Report) -> list[Diagnosis]:
+        diagnoses = (self._diagnoser.diagnose(s, solution) for s in imports.shortfalls(report))
+        return [diagnosis for diagnosis in diagnoses if not diagnosis.is_doubtful]
+
+    def learn(self, solution: Solution, diagnoses: list[Diagnosis]) -> bool:
+        """Add the constraints with which the failing imports would work."""
+        learned = [self._learn(diagnosis, solution) for diagnosis in diagnoses]
+        return any(learned)
+
+    def outcome(self, solution: Solution, diagnoses: list[Diagnosis]) -> ImportOutcome:
+        if not self._context.reader.scans:
+            return ImportOutcome((imports.NOT_CHECKED,))
+        versions = {name: str(candidate.version) for name, candidate in solution.items()}
+        versions[PYTHON] = self._context.target.host.python_text
+        errors = [imports.finding(each.shortfall, versions, each.remedy) for each in diagnoses]
+        notes = [
+            note
+            for (consumer, name), note in self._added.items()
+            if solution.get(consumer.name) is consumer and name in solution
+        ]
+        return ImportOutcome(
+            (*errors, *notes),
+            tuple(self._held_back(solution)),
+            bool(errors) and self._soft.imports_need_other_flavour,
+        )
+
+    def _modules(self, solution: Solution) -> dict[str, Modules]:
+        found = {}
+        for name, candidate in solution.items():
+            choice, version = self._graph.selector.chosen(candidate), str(candidate.version)
+            if choice.file:
+                found[name] = self._reader.of_file(name, version, choice.file)
+            elif choice.direct:
+                found[name] = self._reader.of_folder(name, version, choice.direct.folder)
+        wanted = self._context.problem.inputs.options.imports
+        if own := self._reader.of_project(self._context.services.root, wanted, found.values()):
+            found[OWN_PROJECT] = own
+        return found
+
+    def _learn(self, diagnosis: Diagnosis, solution: Solution) -> bool:
+        shortfall, supplier, limit, _ = diagnosis
+        if self._context.roots.accepts(Code.IMPORT_ERROR, shortfall.blamed):
+            return False
+        names = (shortfall.consumer, shortfall.provider or shortfall.first.module)
+        soft = SoftConstraint(SoftKind.IMPORTS, " ".join(names), frozenset(names))
+        self._tries[soft] += 1
+        if self._soft.is_dropped(soft) or self._tries[soft] > _MAX_TRIES:
+            return False
+        consumer, provider = solution.get(shortfall.consumer), solution.get(shortfall.provider)
+        if supplier:
+            return self._learn_undeclared(shortfall, consumer, supplier, soft)
+        own_limit = None
+        # An older consumer is no cure for a name that its provider has since removed.
+        if consumer and not (limit and limit.is_upper):
+            own_limit = self._limit_on_consumer(shortfall, consumer, solution)
+        if own_limit:
+            self._learned.append(_Learned(own_limit, shortfall, provider))
+        if limit:
+            self._learned.append(_Learned(limit, shortfall, consumer))
+        if limit and consumer:
+            self._keep_within(limit, shortfall, consumer, own_limit, soft)
+        elif limit:
+            self._rule_out(limit, f"it lacks {shortfall.first.wanted}, which is imported", soft)
+        elif own_limit:
+            self._rule_out(own_limit, f"it {shortfall.use}, which is not there", soft)
+        return bool(limit or own_limit)
+
+    def _limit_on_consumer(
+        self, shortfall: Shortfall, consumer: Candidate, solution: Solution
+    ) -> Limit | None:
+        allowed = {each.public for each in self._graph.candidates.allowed_by_user(consumer.name)}
+        if len(allowed) < 2 or not shortfall.provider:
+            return None
+        is_newest = consumer.public == max(allowed)
+        if shortfall.provider == PYTHON and is_newest:
+            # No older release does without what the standard library has dropped.
+            host = self._context.target.host
+            if not facts.comes_later(shortfall.first.wanted, host):
+                return None
+        when = solution.get(shortfall.provider, consumer).released
+        stack = self._modules(solution)
+        edge = self._diagnoser.probes.of_consumer(shortfall, consumer, when, stack)
+        return Limit(consumer.name, edge) if edge else None
+
+    def _learn_undeclared(
+        self,
+        shortfall: Shortfall,
+        consumer: Candidate | None,
+        supplier: Supplier,
+        soft: SoftConstraint,
+    ) -> bool:
+        if not consumer or self._context.roots.exclusion(consumer, supplier.name):
+            return False
+        why = f"it {shortfall.use} without declaring it"
+        self._graph.add_undeclared(consumer, supplier.requirement, why, soft)
+        message = (
+            f"{supplier.name} is locked because {consumer} {shortfall.use} in "
+            f"{shortfall.first.path}, and does not declare it"
+        )
+        message += f"; {supplier.evidence}" if supplier.evidence else ""
+        note = Finding(Code.UNDECLARED_DEPENDENCY, "note", supplier.name, message)
+        self._added[consumer, supplier.name] = note
+        return True
+
+    def _keep_within(
+        self,
+        limit: Limit,
+        shortfall: Shortfall,
+        consumer: Candidate,
+        own_limit: Limit | None,
+        soft: SoftConstraint,
+    ) -> None:
+        """Put a limit on the provider for the consumer, and for its older releases that are alike.
+
+        Otherwise the search would keep the provider, and walk back through those one by one.
+        """
+        candidates = self._graph.candidates
+        options = [
+            each
+            for each in candidates[limit.name]
+            if limit.allows(each) and not (each.version.is_prerelease or each.is_nightly)
+        ]
+        change = f"{limit.edge.bad} removed" if limit.is_upper else f"came with {limit.edge.good}"
+        link = Dependency(
+            consumer,
+            limit.name,
+            str(limit),
+            candidates.mask_of(limit.name, options),
+            f"it {shortfall.use}, which {change}",
+            is_constraint=True,
+            is_link=True,
+            soft=soft,
+        )
+        for release in candidates[consumer.name]:
+            is_alike = release.public <= consumer.public
+            if own_limit and own_limit.is_upper:
+                is_alike = not own_limit.allows(release)
+            if is_alike:
+                self._graph.add_link(release, link._replace(parent=release))
+
+    def _rule_out(self, limit: Limit, reason: str, soft: SoftConstraint) -> None:
+        for candidate in self._graph.candidates[limit.name]:
+            if not limit.allows(candidate):
+                self._graph.rule_out(Rejection(candidate, Code.IMPORT_ERROR, reason, soft=soft))
+
+    def _held_back(self, solution: Solution) -> Iterator[Finding]:
+        """A note on each package that a limit holds back, for the tightest of its limits."""
+        loosest_first = sorted(self._learned, key=lambda each: each.limit.edge.good, reverse=True)
+        tightest = {each.limit.name: each for each in loosest_first if each.holds_back(solution)}
+        for name, each in sorted(tightest.items()):
+            message = f"{solution[name]}, not {each.limit.edge.bad}: {each.reason(solution)}"
+            hint = f"`cwlock why {name}` goes through each newer release"
+            yield Finding(Code.HELD_BACK, "note", name, message, hint)
