@@ -74,7 +74,7 @@ def put(frame: Frame, owner: Value, name: Value, value: Value) -> None:
         state.forget(owner)
         state.forget(value)
         if isinstance(name, str):
-            frame.walk.lookup.patched.add(name)
+            frame.walk.patches.names.add(name)
         if isinstance(owner, SomeModule):
             frame.open_callers()
 
@@ -153,7 +153,7 @@ def _put_in_module(frame: Frame, module: Module, name: Value, value: Value) -> N
     elif name == "__class__":
         module.open()
     elif module.progress == Progress.NOT_STARTED:
-        frame.walk.lookup.patched.add(name)
+        frame.walk.patches.names.add(name)
     else:
         module.has_own_path |= name == "__path__"
         frame.state.bind(module.names, name, value)

@@ -38,6 +38,8 @@ _MAX_DEPTH = 12
 _STEPS_FOR_A_CALL = 30_000
 # A function that has taken this many steps in all, as a decorator may, is followed no more.
 _STEPS_FOR_A_FUNCTION = 10_000
+# Nothing in an undecided branch is reported, so only functions up to this length are followed there.
+_SHORT_FUNCTION = 500
 _EXCEPTION = "builtins.BaseException"
 _BINDS_IN_MODULES = re.compile(r"globals\b|f_locals|sys\.modules|\bexec\(")
 
@@ -90,7 +92,7 @@ class Calls:
             elif isinstance(arg, Module) and arg.package == frame.module.package:
                 arg.open()
             elif isinstance(arg, Module):
-                self._walk.lookup.patched.update(each for each in args if isinstance(each, str))
+                self._walk.patches.names.update(each for each in args if isinstance(each, str))
         return self._state.doubt()
 
     def note_library(self, frame: Frame, function_name: str, args: list[Value]) -> None:
@@ -126,13 +128,16 @@ class Calls:
     def _is_worth_following(self, frame: Frame, function: Function) -> bool:
         if function.module.is_shallow and function.module.package != frame.module.package:
             return False
+        if self._state.forks and len(_text_of(function)) > _SHORT_FUNCTION:
+            return False
         return self._spent[function.node] < _STEPS_FOR_A_FUNCTION
 
     def _allow_for(self, frame: Frame, function: Function, *, is_cut_short: bool = False) -> None:
         """Give up on what a function that is not followed could have changed."""
         module = function.module
         assert module.outline is not None
-        text = module.outline.text_of(function.node)
+        text = _text_of(function)
+        self._walk.patches.suspect(module)
         if is_cut_short or (not module.is_shallow and _BINDS_IN_MODULES.search(text)):
             frame.open_callers()
             module.open()
@@ -183,6 +188,11 @@ class Calls:
         if of.find("__init__") is not MISSING:
             self.call(frame, attributes.get(frame, instance, "__init__"), args, named)
         return instance
+
+
+def _text_of(function: Function) -> str:
+    assert function.module.outline is not None
+    return function.module.outline.text_of(function.node)
 
 
 def _stands_for(module: Module, value: Value) -> bool:

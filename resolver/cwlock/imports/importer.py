@@ -174,10 +174,10 @@ class Importer:
         return ""
 
     def _is_worth_running(self, frame: Frame, module: Module) -> bool:
-        if frame.is_skimming and module.is_shallow:
+        if self._state.forks:
+            self._walk.patches.suspect(frame.module)
             return False
-        # A package's own modules are run even in an undecided branch: they may patch others.
-        return not self._state.forks or module.package == frame.module.package
+        return not (frame.is_skimming and module.is_shallow)
 
     def _raise_its_failure(self, frame: Frame, module: Module) -> None:
         if (module.package, module.location.path) in self._walk.question.broken:

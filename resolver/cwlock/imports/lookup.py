@@ -35,8 +35,6 @@ class Lookup:
         self._walk = walk
         self._state = walk.state
         self._importer = walk.importer
-        # The attributes that code has set on objects which may be modules.
-        self.patched: set[str] = set()
         self._tables: dict[str, LazyTable] = {}
         self._pending: set[tuple[str, str]] = set()
 
@@ -79,7 +77,7 @@ class Lookup:
 
     def in_standard_library(self, frame: Frame, dotted: str, error: type[Exception]) -> Value:
         module, _, name = dotted.rpartition(".")
-        if dotted in self._walk.interpreter.lacks and name not in self.patched:
+        if dotted in self._walk.interpreter.lacks and name not in self._walk.patches.names:
             raise Raised.of(error, frame.absence(PYTHON, module, name))
         if not self._walk.is_modelled(dotted):
             self._state.doubt()
@@ -241,7 +239,7 @@ class Lookup:
         distribution = module.location.distribution
         # A release agrees with itself, so a name that it seems to lack is made in an unseen way.
         is_own = module.package == frame.module.package
-        if is_own or name in self.patched or not distribution:
+        if is_own or not distribution or name in self._walk.patches.names:
             return self._state.doubt()
         if (module.outline and module.outline.binds_by_text) or self._is_in_stub(module, name):
             return self._state.doubt()

@@ -13,6 +13,7 @@ from cwlock.imports.importer import Importer
 from cwlock.imports.lookup import Lookup
 from cwlock.imports.model import Absence, Distribution, Hints, Interpreter, Question, Report
 from cwlock.imports.outline import Outline
+from cwlock.imports.patches import Patches
 from cwlock.imports.site import Kind, Location, Site
 from cwlock.imports.state import Exit, OutOfSteps, State
 from cwlock.imports.values import Function, Module, Raised, Value
@@ -55,6 +56,7 @@ class Walk:
         # The environment variables that the code has set.
         self.variables: set[str] = set()
         self.state = State()
+        self.patches = Patches()
         self.importer = Importer(self)
         self.lookup = Lookup(self)
         self.calls = Calls(self)
@@ -136,7 +138,8 @@ class Walk:
         if not (absence := raised.absence):
             return
         need = (absence.consumer, absence.wanted, absence.library)
-        if all(need != (each.consumer, each.wanted, each.library) for each in self._absences):
+        is_new = all(need != (each.consumer, each.wanted, each.library) for each in self._absences)
+        if is_new and not self.patches.may_supply(absence):
             self._absences.append(absence._replace(root=self._root))
 
     def _reach(self, main: Module) -> dict[str, tuple[str, ...]]:
