@@ -38,7 +38,7 @@ _MAX_DEPTH = 12
 _STEPS_FOR_A_CALL = 30_000
 # A function that has taken this many steps in all, as a decorator may, is followed no more.
 _STEPS_FOR_A_FUNCTION = 10_000
-# Nothing in an undecided branch is reported, so only functions up to this length are followed there.
+# Nothing in an undecided branch is reported, so only short functions are followed there.
 _SHORT_FUNCTION = 500
 _EXCEPTION = "builtins.BaseException"
 _BINDS_IN_MODULES = re.compile(r"globals\b|f_locals|sys\.modules|\bexec\(")

@@ -1,10 +1,10 @@
 """The import system: which modules there are, and the running of each one's body, once."""
 
 import posixpath
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 from cwlock.imports.frame import Frame
-from cwlock.imports.model import PYTHON
+from cwlock.imports.model import PYTHON, Absence
 from cwlock.imports.site import Kind
 from cwlock.imports.values import (
     SITE,
@@ -96,7 +96,7 @@ class Importer:
         inner = posixpath.normpath(path).removeprefix(SITE)
         for package, broken in self._walk.question.broken:
             if broken == inner:
-                raise Raised.of(OSError, frame.absence(package, "", library=broken))
+                self._fail_to_load(OSError, frame.absence(package, "", library=broken))
 
     def register(self, frame: Frame, key: Value, value: Value) -> None:
         """Follow `sys.modules[key] = value`."""
@@ -182,11 +182,20 @@ class Importer:
     def _raise_its_failure(self, frame: Frame, module: Module) -> None:
         if (module.package, module.location.path) in self._walk.question.broken:
             absence = frame.absence(module.package, module.name, library=module.location.path)
-            raise Raised.of(ImportError, absence)
+            self._fail_to_load(ImportError, absence)
         if module.may_fail or (module.progress == Progress.NOT_STARTED and self._state.forks):
             self._state.doubt()
         if module.failure:
             raise Raised(module.failure.kinds, module.failure.absence)
+
+    def _fail_to_load(self, error: type[Exception], absence: Absence) -> NoReturn:
+        """A library counts as loaded even in an undecided branch, if no handler is around it.
+
+        Such a branch asks whether the library was built, or whether there is a GPU.
+        """
+        if self._state.guards == self._state.forks:
+            self._walk.record(absence)
+        raise Raised.of(error, absence)
 
     def _run(self, module: Module) -> None:
         location = module.location

@@ -8,7 +8,7 @@ import contextlib
 import importlib.util
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -44,6 +44,7 @@ class LazyTable:
     """Tells where a lazy module takes a name from, or that it cannot have the name."""
 
     def __init__(self, walk: "Walk", module: Module) -> None:
+        self._site = walk.site
         self._module = module
         self._origins: dict[str, Origin] = {}
         self._has_stars = False
@@ -89,12 +90,11 @@ class LazyTable:
                 origin = Origin(source, alias.name, checks)
                 self._origins.setdefault(alias.asname or alias.name, origin)
 
-    @cached_property
-    def _texts(self) -> dict[str, bytes | None]:
+    @property
+    def _texts(self) -> Mapping[str, bytes | None]:
         distribution = self._module.location.distribution
         assert distribution is not None
-        paths = sorted(distribution.paths() or ())
-        return {path: distribution.read(path) for path in paths if path.endswith(".py")}
+        return self._site.texts(distribution)
 
     @cached_property
     def _exporters(self) -> dict[str, str]:

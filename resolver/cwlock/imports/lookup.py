@@ -94,7 +94,9 @@ class Lookup:
             target.stars.append(source)
         is_exact = listed is not None or "__all__" not in source.names
         for name in listed if listed is not None else [n for n in source.names if n[0] != "_"]:
-            if name in source.names and is_exact:
+            if name not in source.names and self._importer.module(f"{source.name}.{name}"):
+                frame.store(name, self._importer.imported(frame, f"{source.name}.{name}"))
+            elif name in source.names and is_exact:
                 frame.store(name, source.names[name])
             elif name in target.names or is_exact:
                 frame.store(name, UNKNOWN)

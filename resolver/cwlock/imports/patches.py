@@ -3,13 +3,15 @@
 import re
 
 from cwlock.imports.model import Absence, Distribution
+from cwlock.imports.site import Site
 from cwlock.imports.values import Module
 
 
 class Patches:
     """What code has set on objects that may be modules, and what unfollowed code may have."""
 
-    def __init__(self) -> None:
+    def __init__(self, site: Site) -> None:
+        self._site = site
         self.names: set[str] = set()
         self._suspects: dict[str, Distribution] = {}
 
@@ -30,9 +32,9 @@ class Patches:
             # The module may go by another name, as numpy goes by np.
             patch += rf"""|(?<!self)(?<!cls)\.{name} *=[^=]|setattr\(\s*[\w.]+,\s*["']{name}["']"""
         for distribution in self._suspects.values():
-            paths = distribution.paths() if distribution.name != absence.provider else ()
-            for path in paths or ():
-                text = distribution.read(path) if path.endswith(".py") else None
+            if distribution.name == absence.provider:
+                continue
+            for text in self._site.texts(distribution).values():
                 if text and word.encode() in text and re.search(patch.encode(), text):
                     return True
         return False

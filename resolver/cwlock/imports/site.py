@@ -1,5 +1,6 @@
 """Finding a module among the files of a stack, as Python's path finder would."""
 
+import difflib
 import posixpath
 import re
 from collections import defaultdict
@@ -42,6 +43,7 @@ class Site:
         # The files under each top-level name, by package, with the folder that imports start from.
         self._files: dict[str, list[tuple[Distribution, str, list[str]]]] = defaultdict(list)
         self._modules: dict[str, dict[str, Location]] = {}
+        self._texts: dict[str, dict[str, bytes | None]] = {}
         for distribution in self.distributions.values():
             self._add(distribution)
 
@@ -68,6 +70,13 @@ class Site:
         holders = self._files.get(_top(path), ())
         return next((holder for holder, _, paths in holders if path in paths), None)
 
+    def texts(self, distribution: Distribution) -> Mapping[str, bytes | None]:
+        """All of a package's source, by path. Reading it takes a download of most of the wheel."""
+        if distribution.name not in self._texts:
+            paths = sorted(path for path in distribution.paths() or () if path.endswith(".py"))
+            self._texts[distribution.name] = {path: distribution.read(path) for path in paths}
+        return self._texts[distribution.name]
+
     def main_modules(self, package: str) -> list[str]:
         """The modules that someone who asks for this package would import."""
         distribution = self.distributions[package]
@@ -83,7 +92,7 @@ class Site:
         similar = [m for m in found if _letters(m) in letters or letters in _letters(m)]
         if len(found) == 1:
             return found
-        return namesakes or similar
+        return namesakes or similar or difflib.get_close_matches(package, found, n=1)
 
     def _first_real_modules(self, module: str, distribution: Distribution) -> Iterator[str]:
         """The module itself, or the packages in it if it is only a namespace, as `google` is."""

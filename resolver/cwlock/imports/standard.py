@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import json
 import posixpath
 import re
 from collections.abc import Callable, Iterator
@@ -25,6 +26,7 @@ from cwlock.imports.values import (
     Names,
     Namespace,
     Opaque,
+    OpenFile,
     Partial,
     Raised,
     Standard,
@@ -166,6 +168,15 @@ def _modules_in(frame: Frame, path: Value, prefix: str, *, is_recursive: bool) -
                 if location.is_package and is_recursive:
                     inner = [f"{folder}/{last}"]
                     yield from _modules_in(frame, inner, f"{prefix}{last}.", is_recursive=True)
+
+
+def _listdir(frame: Frame, path: Value) -> Value:
+    """Only the modules in a package's folder are known, and those are what code looks for there."""
+    folder = _same_path(frame, path).removeprefix(SITE)
+    if not (owner := frame.walk.site.owner(f"{folder}/__init__.py")):
+        raise Undecided
+    inner = (each for each in owner.paths() or () if each.startswith(f"{folder}/"))
+    return sorted({each[len(folder) + 1 :].partition("/")[0] for each in inner})
 
 
 def _reroute(frame: Frame, *args: Value) -> Value:
@@ -320,6 +331,29 @@ def _path_exists(frame: Frame, path: Value) -> Value:
     return True if frame.walk.site.owner(inner) else UNKNOWN
 
 
+def _open(frame: Frame, path: Value, mode: Value = "r", encoding: Value = None) -> Value:
+    """Only a package's own .py files can be read. Some keep JSON in them, to have it installed."""
+    inner, own = _same_path(frame, path).removeprefix(SITE), frame.module.location.distribution
+    if mode != "r" or not (inner.endswith(".py") and own and own.is_built):
+        raise Undecided
+    if not (owner := frame.walk.site.owner(inner)):
+        raise Raised.of(FileNotFoundError)
+    if (content := owner.read(inner)) is None:
+        raise Undecided
+    return OpenFile(content)
+
+
+def _json_load(frame: Frame, file: Value) -> Value:
+    if not isinstance(file, OpenFile):
+        raise Undecided
+    return concrete.computed(frame.state, json.loads, file.content)
+
+
+def _only_reads(frame: Frame, *args: Value) -> Value:
+    """The result is not known, but the arguments stay as they are."""
+    return frame.state.doubt()
+
+
 def _matcher(search: Callable[[str, str], object]) -> Model:
     def model(frame: Frame, pattern: Value, string: Value) -> Value:
         # A repeated group, or many repeats, could take exponential time.
@@ -363,6 +397,7 @@ MODELS: dict[str, Model] = {
     "importlib.metadata.metadata": _distribution,
     "pkgutil.iter_modules": _iter_modules,
     "pkgutil.walk_packages": _walk_packages,
+    "os.listdir": _listdir,
     "site.addsitedir": _reroute,
     **{
         f"sys.{path}.{change}": _reroute
@@ -413,10 +448,14 @@ MODELS: dict[str, Model] = {
     "os.path.join": _pure(posixpath.join),
     "os.path.dirname": _pure(posixpath.dirname),
     "os.path.basename": _pure(posixpath.basename),
+    "os.path.splitext": _pure(posixpath.splitext),
     "os.path.abspath": _same_path,
     "os.path.realpath": _same_path,
     "os.path.exists": _path_exists,
     "os.path.isfile": _path_exists,
+    "builtins.open": _open,
+    "json.load": _json_load,
+    **dict.fromkeys(("builtins.iter", "builtins.repr", "builtins.type"), _only_reads),
     "re.match": _matcher(re.match),
     "re.search": _matcher(re.search),
     "logging.getLogger": _harmless,

@@ -18,6 +18,7 @@ from cwlock.imports.values import (
     Error,
     Harmless,
     Module,
+    OpenFile,
     Raised,
     Scope,
     Standard,
@@ -354,10 +355,10 @@ def _handle(frame: Frame, handler: ast.ExceptHandler, raised: Raised | None) -> 
 def _with(frame: Frame, node: ast.With) -> Exit | None:
     managers = []
     for item in node.items:
-        managers.append(evaluate(frame, item.context_expr))
+        managers.append(manager := evaluate(frame, item.context_expr))
         if item.optional_vars:
-            assign(frame, item.optional_vars, UNKNOWN)
-    if all(isinstance(manager, Harmless) for manager in managers):
+            assign(frame, item.optional_vars, manager if isinstance(manager, OpenFile) else UNKNOWN)
+    if all(isinstance(manager, Harmless | OpenFile) for manager in managers):
         return run_block(frame, node.body)
     state, doubts = frame.state, frame.state.doubts
     trial = state.trial(lambda: run_block(frame, node.body))

@@ -56,6 +56,11 @@ class Harmless(Thing):
 
 
 @dataclass(eq=False)
+class OpenFile(Thing):
+    content: bytes
+
+
+@dataclass(eq=False)
 class Maybe(Opaque):
     """The value of a name that only some ways through the code bind."""
 

@@ -56,7 +56,7 @@ class Walk:
         # The environment variables that the code has set.
         self.variables: set[str] = set()
         self.state = State()
-        self.patches = Patches()
+        self.patches = Patches(site)
         self.importer = Importer(self)
         self.lookup = Lookup(self)
         self.calls = Calls(self)
@@ -77,7 +77,7 @@ class Walk:
                 if name and isinstance(imported, Module):
                     self.lookup.imported_name(frame, imported, name)
             except Raised as raised:
-                self._record(raised)
+                self.record(raised.absence)
         return Report(tuple(self._absences), self._reach(main))
 
     def run_module(self, module: Module, body: Sequence[ast.stmt]) -> None:
@@ -95,7 +95,7 @@ class Walk:
                         module.failure = raised
                         return
                     # Going on finds the next absence too. What the statement binds is not known.
-                    self._record(raised)
+                    self.record(raised.absence)
                     module.open()
                     module.may_fail = True
 
@@ -134,8 +134,8 @@ class Walk:
     def stand_in(self, dotted: str) -> str | None:
         return standard.STAND_INS.get(dotted)
 
-    def _record(self, raised: Raised) -> None:
-        if not (absence := raised.absence):
+    def record(self, absence: Absence | None) -> None:
+        if not absence:
             return
         need = (absence.consumer, absence.wanted, absence.library)
         is_new = all(need != (each.consumer, each.wanted, each.library) for each in self._absences)

@@ -3,9 +3,11 @@
 from enum import Enum
 from typing import NamedTuple
 
+from packaging.version import Version
+
 from cwlock.findings import Code, Remedy
 from cwlock.knowledge.rules import Rule
-from cwlock.solve.candidates.candidate import Candidate
+from cwlock.solve.candidates.candidate import Candidate, Solution
 from cwlock.solve.engine.search import ABSENT, Edge
 
 # These codes are for rejections that have nothing to do with GPUs.
@@ -84,6 +86,22 @@ class Dependency(NamedTuple):
 
     def edge(self) -> Edge:
         return Edge(self.name, self.allowed | ABSENT if self.is_constraint else self.allowed, self)
+
+
+class Hold(NamedTuple):
+    """Why the package `name` stays below the release `barred`, for as long as `other` is chosen."""
+
+    name: str
+    barred: Version
+    other: Candidate | None
+    reason: str
+    is_for_link: bool = False
+
+    def applies_to(self, solution: Solution) -> bool:
+        chosen, other = solution.get(self.name), self.other
+        if other and (other.name not in solution or solution[other.name].public != other.public):
+            return False
+        return chosen is not None and chosen.public < self.barred
 
 
 class SearchBound(NamedTuple):

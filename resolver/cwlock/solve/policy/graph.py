@@ -12,6 +12,7 @@ from cwlock.solve.candidates.candidate import Candidate, Choice
 from cwlock.solve.candidates.causes import (
     NO_FILE,
     Dependency,
+    Hold,
     Rejection,
     SoftConstraint,
     SoftKind,
@@ -40,6 +41,8 @@ class DependencyGraph:
         self._declared: dict[tuple[Candidate, str], list[Edge]] = {}
         self._from_scans: dict[Candidate, list[Edge]] = {}
         self._undeclared: dict[Candidate, list[tuple[Requirement, SoftConstraint]]] = {}
+        # Why imports and links keep packages back. The report tells the user.
+        self.holds: list[Hold] = []
         self._clashes: dict[str, list[str]] = defaultdict(list)
 
     def root_edges(self) -> list[Edge]:

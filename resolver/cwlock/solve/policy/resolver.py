@@ -14,7 +14,7 @@ from cwlock.inputs.acceptance import with_acceptances
 from cwlock.inputs.model import Line
 from cwlock.solve.candidates.budget import SearchBudget
 from cwlock.solve.candidates.candidate import Candidate, Choice, Solution
-from cwlock.solve.candidates.causes import Rejection
+from cwlock.solve.candidates.causes import Hold, Rejection
 from cwlock.solve.candidates.checks import CHECKS, INSTALLER_CHECKS
 from cwlock.solve.candidates.context import Attempt, Context
 from cwlock.solve.candidates.listing import CandidateLists
@@ -50,6 +50,8 @@ class Solved(NamedTuple):
     imports: ImportOutcome
     # Notes on how the target had to be changed.
     remarks: tuple[Finding, ...] = ()
+    # What the searches for other flavours learned, which may be why this one was taken.
+    other_holds: tuple[Hold, ...] = ()
 
     @property
     def context(self) -> Context:

@@ -13,7 +13,7 @@ from cwlock.index.page import File
 from cwlock.index.workers import Workers
 from cwlock.solve.candidates.budget import SearchBudget
 from cwlock.solve.candidates.candidate import Candidate, Choice, Solution
-from cwlock.solve.candidates.causes import Dependency, Rejection, SoftConstraint, SoftKind
+from cwlock.solve.candidates.causes import Dependency, Hold, Rejection, SoftConstraint, SoftKind
 from cwlock.solve.engine.search import GaveUp
 from cwlock.solve.policy.graph import DependencyGraph
 from cwlock.solve.policy.providers import ProviderFacts
@@ -218,4 +218,28 @@ class Scanner:
             remedy=finding.remedy,
         )
         self._graph.add_link(consumer, link)
+        if bound.certain and provider.released > consumer.released:
+            self._limit_older_releases(link, consumer, provider, options)
+            reason = f"{consumer} does not link with it, as {bound.why}"
+            self._graph.holds.append(Hold(provider.name, provider.public, consumer, reason, True))
         return True
+
+    def _limit_older_releases(
+        self, link: Dependency, consumer: Candidate, provider: Candidate, options: list[Candidate]
+    ) -> None:
+        """If a release needs an older provider, its own older releases are taken to need one too.
+
+        Otherwise the search would keep the provider, and download each of them in turn.
+        """
+        candidates = self._graph.candidates
+        allowed = set(candidates.allowed_by_user(provider.name))
+        newest = max((each.public for each in options if each in allowed), default=provider.public)
+        if newest >= provider.public:
+            return
+        mask = candidates.mask_of(
+            provider.name, [each for each in candidates[provider.name] if each.public <= newest]
+        )
+        for older in candidates[consumer.name]:
+            if older.public < consumer.public and not older.build:
+                why = f"the newer {consumer} does not link with {provider}"
+                self._graph.add_link(older, link._replace(parent=older, allowed=mask, why=why))

@@ -101,7 +101,8 @@ def _best_flavour(resolvers: list[Resolver], ranking: Ranking) -> Solved | DeadE
         if not best or (health, score) > (best.health, best.score):
             best = _Ranked(health, score, solved)
     if best:
-        return best.solved
+        others = (each.graph for each in resolvers if each.graph is not best.solved.graph)
+        return best.solved._replace(other_holds=tuple(h for graph in others for h in graph.holds))
     return _on_newer_driver(queue.failures) or _dead_end(resolvers, queue)
 
 

@@ -12,7 +12,7 @@ from cwlock.lock.model import NOWHERE
 from cwlock.solve.candidates.metadata import NEEDS_ITS_BUILD, run_setup_hint
 from cwlock.solve.policy.resolver import Solved
 from cwlock.solve.policy.validation import NeededBy, parts_needing, validate
-from cwlock.solve.report import entries, held_back, indexes, provenance, rules
+from cwlock.solve.report import entries, held_back, holds, indexes, provenance, rules
 from cwlock.solve.results import Outcome, ResolvedPackage
 from cwlock.target.names import normalise
 
@@ -99,7 +99,7 @@ def _about_the_request(solved: Solved) -> Iterator[Finding]:
 def _about_newer_releases(solved: Solved, needed_by: NeededBy) -> list[Finding]:
     moved = list(held_back.adopted_pins_moved(solved, needed_by))
     explained = {finding.package for finding in moved}
-    for_imports = {finding.package: finding for finding in solved.imports.held_back}
+    for_imports = {finding.package: finding for finding in holds.notes(solved)}
     others = (f for f in held_back.held_back(solved, needed_by) if f.package not in for_imports)
     held = [
         finding

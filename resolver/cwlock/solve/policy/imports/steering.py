@@ -1,7 +1,6 @@
 """Following a solution's imports, and steering the search away from those that fail."""
 
 from collections import Counter
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from cwlock.compat import imports, links
@@ -12,7 +11,7 @@ from cwlock.findings import Code, Finding
 from cwlock.imports.model import PYTHON, Question, Report
 from cwlock.knowledge import imports as facts
 from cwlock.solve.candidates.candidate import Candidate, Solution
-from cwlock.solve.candidates.causes import Dependency, Rejection, SoftConstraint, SoftKind
+from cwlock.solve.candidates.causes import Dependency, Hold, Rejection, SoftConstraint, SoftKind
 from cwlock.solve.policy.graph import DependencyGraph
 from cwlock.solve.policy.imports.diagnosis import Diagnoser, Diagnosis, Limit
 from cwlock.solve.policy.imports.undeclared import Supplier
@@ -23,39 +22,10 @@ _MAX_TRIES = 8
 
 
 class ImportOutcome(NamedTuple):
-    """What a solution's imports come to.
-
-    `held_back` explains the packages that are older for an import's sake. Another release of CUDA
-    may cure an error if it `needs_other_flavour`.
-    """
+    """What a solution's imports come to. Another CUDA may cure it if it `needs_other_flavour`."""
 
     findings: tuple[Finding, ...] = ()
-    held_back: tuple[Finding, ...] = ()
     needs_other_flavour: bool = False
-
-
-class _Learned(NamedTuple):
-    """A limit that a shortfall calls for. `other` is the release at the import's other end."""
-
-    limit: Limit
-    shortfall: Shortfall
-    other: Candidate | None
-
-    def holds_back(self, solution: Solution) -> bool:
-        """Whether the solution keeps the limit, and still has the release that called for it."""
-        limit, other = self.limit, self.other
-        if not (limit.is_upper and limit.name in solution and limit.allows(solution[limit.name])):
-            return False
-        return not other or (other.name in solution and solution[other.name].public <= other.public)
-
-    def reason(self, solution: Solution) -> str:
-        shortfall, other = self.shortfall, solution[self.other.name] if self.other else None
-        if self.limit.name != shortfall.consumer:
-            return f"{other or OWN_PROJECT} {shortfall.use}, which {self.limit.edge.bad} removed"
-        lacking = other or "the target's Python"
-        if shortfall.provider == shortfall.consumer:
-            lacking = "its own wheel"
-        return f"that release {shortfall.use}, which {lacking} lacks"
 
 
 class ImportSteering:
@@ -68,7 +38,6 @@ class ImportSteering:
         self._context = graph.context
         self._reader = graph.context.services.imports
         self._tries: Counter[SoftConstraint] = Counter()
-        self._learned: list[_Learned] = []
         self._added: dict[tuple[Candidate, str], Finding] = {}
 
     def walk(self, solution: Solution, stack: Stack) -> Report:
@@ -105,11 +74,8 @@ class ImportSteering:
             for (consumer, name), note in self._added.items()
             if solution.get(consumer.name) is consumer and name in solution
         ]
-        return ImportOutcome(
-            (*errors, *notes),
-            tuple(self._held_back(solution)),
-            bool(errors) and self._soft.imports_need_other_flavour,
-        )
+        needs_other_flavour = bool(errors) and self._soft.imports_need_other_flavour
+        return ImportOutcome((*errors, *notes), needs_other_flavour)
 
     def _modules(self, solution: Solution) -> dict[str, Modules]:
         found = {}
@@ -141,9 +107,13 @@ class ImportSteering:
         if consumer and not (limit and limit.is_upper):
             own_limit = self._limit_on_consumer(shortfall, consumer, solution)
         if own_limit:
-            self._learned.append(_Learned(own_limit, shortfall, provider))
+            lacking = provider or "the target's Python"
+            whose = "its own wheel" if provider is consumer else lacking
+            reason = f"that release {shortfall.use}, which {whose} lacks"
+            self._note_hold(own_limit, None if provider is consumer else provider, reason)
         if limit:
-            self._learned.append(_Learned(limit, shortfall, consumer))
+            reason = f"{shortfall.use}, which {limit.edge.bad} removed"
+            self._note_hold(limit, consumer, f"{consumer or OWN_PROJECT} {reason}")
         if limit and consumer:
             self._keep_within(limit, shortfall, consumer, own_limit, soft)
         elif limit:
@@ -230,11 +200,6 @@ class ImportSteering:
             if not limit.allows(candidate):
                 self._graph.rule_out(Rejection(candidate, Code.IMPORT_ERROR, reason, soft=soft))
 
-    def _held_back(self, solution: Solution) -> Iterator[Finding]:
-        """A note on each package that a limit holds back, for the tightest of its limits."""
-        loosest_first = sorted(self._learned, key=lambda each: each.limit.edge.good, reverse=True)
-        tightest = {each.limit.name: each for each in loosest_first if each.holds_back(solution)}
-        for name, each in sorted(tightest.items()):
-            message = f"{solution[name]}, not {each.limit.edge.bad}: {each.reason(solution)}"
-            hint = f"`cwlock why {name}` goes through each newer release"
-            yield Finding(Code.HELD_BACK, "note", name, message, hint)
+    def _note_hold(self, limit: Limit, other: Candidate | None, reason: str) -> None:
+        if limit.is_upper:
+            self._graph.holds.append(Hold(limit.name, limit.edge.bad, other, reason))
