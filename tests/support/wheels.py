@@ -143,6 +143,7 @@ def torch(version, cuda="12.8", sms="sm_80 sm_90 sm_120", requires=(), tag=None,
         f"__version__ = '{version.partition('+')[0]}+{flavour}'\n"
         f"cuda: Optional[str] = {cuda!r}\nhip: Optional[str] = None\n",
     }
+    files |= options.pop("files", {})
     major = cuda and cuda.partition(".")[0]
     if "-win" in (tag or ""):
         files["torch/lib/torch_cpu.dll"] = dll(needs=())

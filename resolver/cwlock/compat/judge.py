@@ -54,15 +54,15 @@ class Judge:
         findings = [*judgement.findings, *loader.findings(member, judgement, self.target.host)]
         softened = tuple(map(self._softened, findings))
         member = member._replace(judgement=judgement._replace(findings=softened))
-        return reach.spared(member)
+        return reach.spared(member, self.target.device)
 
     def with_reach(self, stack: Stack, report: Report) -> dict[str, Member]:
         """Return the stack with what its imports reach, which decides how much a fault matters."""
         members = {name: reach.with_reach(member, report) for name, member in stack.items()}
-        return {
-            name: self.judged(member) if reach.is_for_one_kind_of_gpu(member) else member
-            for name, member in members.items()
-        }
+        for name, member in members.items():
+            if reach.is_made_for_other_gpus(member, self.target.device):
+                members[name] = self.judged(member)
+        return members
 
     def _without_optional_libraries(self, member: Member) -> Member:
         optional, evidence = self.knowledge.traits(member.name).optional_libraries, member.evidence

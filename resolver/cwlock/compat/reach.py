@@ -4,6 +4,8 @@ from cwlock.binary.facts import Image
 from cwlock.compat.model import Member, Reach
 from cwlock.findings import Code
 from cwlock.imports.model import Report, installed_path
+from cwlock.knowledge import imports as facts
+from cwlock.target.model import Device
 
 
 def with_reach(member: Member, report: Report) -> Member:
@@ -18,20 +20,26 @@ def with_reach(member: Member, report: Report) -> Member:
     )
 
 
-def is_for_one_kind_of_gpu(member: Member) -> bool:
-    """Whether its kernels are written for one generation, with instructions that no other has.
+def is_made_for_other_gpus(member: Member, device: Device) -> bool:
+    """Whether its kernels are written for particular GPUs, and not for GPUs in general.
 
-    A package that is meant for GPUs in general has code for several generations.
+    They then use the instructions of one generation, or start at a recent one. Kernels that
+    merely end before the target's generation are out of date.
     """
     images = [image for image in member.judgement.images if isinstance(image, Image)]
-    return len({image.sm // 10 for image in images}) == 1 and any(i.suffix for i in images)
+    if not images or member.name in facts.reach().loaded_later:
+        return False
+    if len({image.sm // 10 for image in images}) == 1 and any(image.suffix for image in images):
+        return True
+    first = min(image.sm for image in images)
+    return first >= facts.reach().recent_sm and any(gpu.sm < first for gpu in device.nvidia_gpus)
 
 
-def spared(member: Member) -> Member:
+def spared(member: Member, device: Device) -> Member:
     """Lower the error of a dependency that is there for other GPUs, and that nothing imports."""
     judgement = member.judgement
     is_wanted = member.requested or member.reach.is_imported
-    if is_wanted or judgement.verdict != "missing" or not is_for_one_kind_of_gpu(member):
+    if is_wanted or judgement.verdict != "missing" or not is_made_for_other_gpus(member, device):
         return member
     remark = "it is a dependency for those GPUs, and nothing loads it at import"
     findings = tuple(

@@ -135,7 +135,7 @@ class Importer:
             self.read(parent)
             distribution = parent.location.distribution
             return (
-                not (parent.location.is_package and distribution and distribution.is_built)
+                not (distribution and distribution.is_built)
                 or parent.location.kind == Kind.OPAQUE
                 or parent.has_own_path
                 or last == "__init__"

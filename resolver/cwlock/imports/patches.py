@@ -25,16 +25,21 @@ class Patches:
         """Whether the source of one of those packages has a patch for what is absent."""
         if absence.library:
             return False
-        word = absence.name or absence.module
-        name, module = re.escape(word), re.escape(absence.wanted)
-        patch = rf"""sys\.modules(\[|\.setdefault\()\s*["']{module}["'](\] *=|,)"""
-        if absence.name:
-            # The module may go by another name, as numpy goes by np.
-            patch += rf"""|(?<!self)(?<!cls)\.{name} *=[^=]|setattr\(\s*[\w.]+,\s*["']{name}["']"""
+        word = (absence.name or absence.module).encode()
         for distribution in self._suspects.values():
-            if distribution.name == absence.provider:
-                continue
+            patch = _pattern(absence, is_own=distribution.name == absence.provider)
             for text in self._site.texts(distribution).values():
-                if text and word.encode() in text and re.search(patch.encode(), text):
+                if text and word in text and patch.search(text):
                     return True
         return False
+
+
+def _pattern(absence: Absence, *, is_own: bool) -> re.Pattern[bytes]:
+    wanted, name = re.escape(absence.wanted), re.escape(absence.name)
+    ways = [rf"""sys\.modules(\[|\.setdefault\()\s*["']{wanted}["'](\] *=|,)"""]
+    # Another package may know the module by another name, as numpy is known as np.
+    owner = re.escape(absence.module.rpartition(".")[2]) if is_own else r"(?!self\b|cls\b)\w+"
+    if name:
+        ways.append(rf"\b{owner}\.{name} *=[^=]")
+        ways.append(rf"""setattr\(\s*(\w+\.)*{owner},\s*["']{name}["']""")
+    return re.compile("|".join(ways).encode())

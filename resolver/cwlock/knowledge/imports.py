@@ -1,11 +1,30 @@
 """The facts that checking imports needs: about some packages, and about each Python's library."""
 
 import functools
+from typing import NamedTuple
 
 from cwlock import data
 from cwlock.dotted import Dotted
 from cwlock.imports.model import Hints, Interpreter
 from cwlock.target.host import Host
+
+
+class ReachFacts(NamedTuple):
+    """What tells whether a dependency that no import reaches is needed all the same.
+
+    Those that are `loaded_later` are. Kernels that start at `recent_sm` or later are not meant for
+    older GPUs.
+    """
+
+    loaded_later: tuple[str, ...]
+    recent_sm: int
+
+
+@functools.cache
+def reach() -> ReachFacts:
+    table = data.table("imports")
+    names = table.table("loaded-later").texts("names")
+    return ReachFacts(names, table.table("other-gpus").number("from-sm") or 0)
 
 
 @functools.cache
