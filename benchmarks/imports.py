@@ -150,7 +150,9 @@ def read_lock(tool, run):
         message = " ".join(finding["message"].split())
         if finding["severity"] == "error":
             errors.append(f"{finding['code']}: {message}")
-        elif (finding["code"], finding["severity"]) == ("import-error", "note"):
+        elif finding["code"] == "undeclared-dependency" or (
+            finding["code"] == "held-back" and re.search(" (uses|imports) ", message)
+        ):
             notes.append(message)
     pins = sorted(f"{package['name']}=={package['version']}" for package in answer["packages"])
     return Lock(pins, errors[0] if errors else f"exit {status}" if status else "", notes, seconds)

@@ -217,6 +217,15 @@ def some_of(names: Sequence[str], most: int = 6) -> str:
     return f"{', '.join(names[:most])} and {len(names) - most} more"
 
 
+IMPORTS_NOT_CHECKED = Finding(
+    Code.UNVERIFIED,
+    "note",
+    None,
+    "imports were not checked, because of --no-scan",
+    "run once without --no-scan",
+)
+
+
 def in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """Sort findings with errors first, and drop duplicates. The input's order does not matter."""
 

@@ -141,6 +141,8 @@ CONTEXTS = [
     ("def call():\n    BODY\ncall()", True),
     ("def never():\n    BODY", True),
     ("def generate():\n    BODY\n    yield\ngenerate()", True),
+    ("def some():\n    yield from (1, 2)\nfor turn in some():\n    BODY", True),
+    ("def none():\n    yield from ()\nfor turn in none():\n    BODY", True),
     ("def call(flag=False):\n    if not flag:\n        return\n    BODY\ncall()", True),
     ("def call(flag=False):\n    if not flag:\n        return\n    BODY\ncall(flag=True)", True),
     ("class Made:\n    def __init__(self):\n        BODY\nmade = Made()", True),
@@ -195,6 +197,21 @@ CONTEXTS = [
     ),
 ]
 
+# The ways in which a package's __init__.py comes to import its module `inner`.
+WAYS_IN = [
+    "from . import inner",
+    "__all__ = ['inner']\nfrom . import *",
+    "import importlib, pkgutil\n"
+    "for _, name, _ in pkgutil.walk_packages(__path__, __name__ + '.'):\n"
+    "    importlib.import_module(name)",
+    "import importlib, os\nnames = os.listdir(os.path.dirname(__file__))\n"
+    "modules = [importlib.import_module(f'C.{n[:-3]}') for n in names if n[0] != '_']",
+    "import importlib, os\ndef scan(folder):\n    for entry in os.scandir(folder):\n"
+    "        if entry.is_file() and not entry.name.startswith('_'):\n            yield entry.name\n"
+    "for name in scan(os.path.dirname(__file__)):\n"
+    "    importlib.import_module('.' + os.path.splitext(name)[0], __name__)",
+]
+
 
 class Case(NamedTuple):
     consumer: str
@@ -213,8 +230,8 @@ def case(number):
         body = template.replace(f"{indent}BODY", textwrap.indent(body, indent))
         is_followable = is_followable and is_decided
     own = {"C/__init__.py": body}
-    if choose.random() < 0.3:
-        own = {"C/__init__.py": "from . import inner", "C/inner.py": body}
+    if choose.random() < 0.4:
+        own = {"C/__init__.py": choose.choice(WAYS_IN), "C/inner.py": body}
     names = {"P": f"provider{number}", "C": f"consumer{number}"}
 
     def named(text):

@@ -148,7 +148,7 @@ def test_an_undeclared_module_comes_from_what_was_brought_at_the_time(cwlock, se
     )
     assert not server.requests("/fetcher")
     Pylock.from_dict(cwlock.lock())
-    assert "through app > fetch-kit" in cwlock("why", "fetch-kit").text
+    assert "Needed by app: fetch-kit" in cwlock("why", "fetch-kit").text
 
     before = (cwlock.folder / "pylock.toml").read_bytes()
     assert resolve(cwlock, "-P", "hub").status == 0
@@ -197,7 +197,9 @@ def test_the_targets_standard_library_decides(cwlock, server):
 
 
 def test_no_sdist_is_built_for_an_imports_sake(cwlock, server):
-    server.add(sdist("hub", "1", files={"hub/__init__.py": OLD}), "2024-01-01")
+    files = {"hub/__init__.py": OLD}
+    for_other_python = wheel("hub", "1", files=files, tag="cp38-cp38-manylinux_2_28_x86_64")
+    publish(server, sdist("hub", "1", files=files), for_other_python, uploaded="2024-01-01")
     server.add(package("hub", "2", NEW), "2024-02-01")
     server.add(package("app", "1", "from hub import old", ["hub"]), "2024-01-15")
     answer = resolve(cwlock, "app")

@@ -17,7 +17,7 @@ COMMANDS = {
     "commands": "print the uv commands that install a lock",
     "sync": "install a lock, and check what was built",
     "run": "run a command in the lock's environment, syncing it first",
-    "verify": "import each GPU package on this machine, and run a kernel",
+    "verify": "import the packages on this machine, and run their kernels",
     "check": "check offline that a lock is up to date and was not edited",
     "diff": "show how two locks differ, for a review",
     "audit": "tell whether pins or an environment will run on a GPU",

@@ -9,13 +9,7 @@ from cwlock.imports.model import PYTHON, Absence, Report
 # This stands in the stack for the modules in the project's own folder.
 OWN_PROJECT = "your project"
 
-NOT_CHECKED = Finding(
-    Code.UNVERIFIED,
-    "note",
-    None,
-    "imports were not checked, because of --no-scan",
-    "run once without --no-scan",
-)
+_NO_PACKAGES = ("", PYTHON, OWN_PROJECT)
 
 
 class Shortfall(NamedTuple):
@@ -46,9 +40,6 @@ class Shortfall(NamedTuple):
     def use(self) -> str:
         """What the consumer does, as in "uses torch.jit.interface"."""
         return f"{'uses' if self.first.name else 'imports'} {self.first.wanted}"
-
-
-_NO_PACKAGES = ("", PYTHON, OWN_PROJECT)
 
 
 def shortfalls(report: Report) -> list[Shortfall]:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 
 from cwlock.imports import attributes, concrete
 from cwlock.imports.frame import Frame
+from cwlock.imports.outline import Outline
 from cwlock.imports.standard import MODELS
-from cwlock.imports.state import OutOfSteps
+from cwlock.imports.state import Exit, Jump, OutOfSteps
 from cwlock.imports.values import (
     MISSING,
     UNKNOWN,
@@ -17,6 +18,7 @@ from cwlock.imports.values import (
     Deferred,
     Error,
     Function,
+    Generator,
     Harmless,
     Instance,
     Method,
@@ -102,20 +104,46 @@ class Calls:
             self._walk.importer.load_library(frame, str(args[0]))
 
     def follow(self, caller: Frame, function: Function, args: list[Value], named: Names) -> Value:
-        state, args = self._state, [*function.bound, *args]
+        args = [*function.bound, *args]
         names = _bound_arguments(function, args, named)
-        body = self._walk.body_of(function)
-        if names is None or body is None or caller.depth >= _MAX_DEPTH:
+        if names is None:
             self._allow_for(caller, function)
             return self.unfollowed(caller, [*args, *named.values()])
-        frame = Frame(self._walk, function.module, Scope(names, function.closure), caller)
+        if _is_generator(function):
+            self._allow_for(caller, function)
+            return Generator(function, names)
+        return self._run(self._frame_for(caller, function, names), function)
+
+    def items_of(self, frame: Frame, value: Value) -> list[Value] | None:
+        """What a loop over the value would give, if that is known. A generator is used up."""
+        if not isinstance(value, Generator):
+            return concrete.items(value)
+        self._state.forget(value)
+        inner = self._frame_for(frame, value.function, value.arguments)
+        # The loop may end before the generator does, so what that raises is not certain.
+        trial = self._state.trial(lambda: Exit(Jump.RETURN, self._run(inner, value.function)))
+        self._state.perhaps(lambda: self._state.keep(trial))
+        if isinstance(trial.outcome, Exit) and trial.outcome.value is None:
+            return concrete.items(self._state.known(inner.yielded))
+        self._state.doubt()
+        return None
+
+    def _frame_for(self, caller: Frame, function: Function, names: Names) -> Frame:
+        return Frame(self._walk, function.module, Scope(names, function.closure), caller)
+
+    def _run(self, frame: Frame, function: Function) -> Value:
+        state, body = self._state, _body_of(function)
+        arguments = list(frame.names.values())
+        if body is None or frame.depth > _MAX_DEPTH:
+            self._allow_for(frame, function)
+            return self.unfollowed(frame, arguments)
         before = state.steps_left
         state.steps_left = allowed = min(before, _STEPS_FOR_A_CALL)
         try:
             ending = self._walk.run_block(frame, body)
         except OutOfSteps:
-            self._allow_for(caller, function, is_cut_short=True)
-            return self.unfollowed(caller, [*args, *named.values()])
+            self._allow_for(frame, function, is_cut_short=True)
+            return self.unfollowed(frame, arguments)
         finally:
             spent = allowed - state.steps_left
             self._spent[function.node] += spent
@@ -134,9 +162,7 @@ class Calls:
 
     def _allow_for(self, frame: Frame, function: Function, *, is_cut_short: bool = False) -> None:
         """Give up on what a function that is not followed could have changed."""
-        module = function.module
-        assert module.outline is not None
-        text = _text_of(function)
+        module, text = function.module, _text_of(function)
         self._walk.patches.suspect(module)
         if is_cut_short or (not module.is_shallow and _BINDS_IN_MODULES.search(text)):
             frame.open_callers()
@@ -149,7 +175,7 @@ class Calls:
         if _BINDS_IN_MODULES.search(text):
             module.open()
         for word in sorted(module.names.keys() & re.findall(r"\w+", text)):
-            if word in module.outline.global_names:
+            if word in _outline_of(function).global_names:
                 module.names[word] = UNKNOWN
             elif not isinstance(module.names[word], Class):
                 self._state.forget(module.names[word])
@@ -190,9 +216,25 @@ class Calls:
         return instance
 
 
-def _text_of(function: Function) -> str:
+def _outline_of(function: Function) -> Outline:
     assert function.module.outline is not None
-    return function.module.outline.text_of(function.node)
+    return function.module.outline
+
+
+def _text_of(function: Function) -> str:
+    return _outline_of(function).text_of(function.node)
+
+
+def _body_of(function: Function) -> list[ast.stmt] | None:
+    node = function.node
+    if isinstance(node, ast.Lambda):
+        return [ast.Return(node.body, lineno=node.lineno)]
+    return _outline_of(function).body(node)
+
+
+def _is_generator(function: Function) -> bool:
+    node = function.node
+    return isinstance(node, ast.FunctionDef) and _outline_of(function).is_generator(node)
 
 
 def _stands_for(module: Module, value: Value) -> bool:

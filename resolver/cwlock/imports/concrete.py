@@ -8,6 +8,7 @@ import ast
 import operator
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -31,6 +32,21 @@ from cwlock.imports.values import (
 MAX_ITEMS = 20_000
 _MAX_TEXT = 2_000
 
+
+@dataclass(frozen=True)
+class DirEntry:
+    """What `os.scandir` gives for a file or a folder."""
+
+    name: str
+    path: str
+
+    def is_file(self) -> bool:
+        return "." in self.name
+
+    def is_dir(self) -> bool:
+        return not self.is_file()
+
+
 _READERS: dict[type, str] = {
     str: "startswith endswith split rsplit strip lstrip rstrip lower upper title capitalize "
     "replace partition rpartition join removeprefix removesuffix isdigit format",
@@ -40,6 +56,7 @@ _READERS: dict[type, str] = {
     set: "union difference intersection copy",
     frozenset: "union difference intersection",
     PurePosixPath: "joinpath with_name with_suffix as_posix",
+    DirEntry: "is_file is_dir",
 }
 _WRITERS: dict[type, str] = {
     list: "append extend insert remove pop sort",
@@ -49,6 +66,7 @@ _WRITERS: dict[type, str] = {
 _ATTRIBUTES: dict[type, str] = {
     Version: "major minor micro release base_version public",
     PurePosixPath: "parent name stem suffix",
+    DirEntry: "name path",
 }
 _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,

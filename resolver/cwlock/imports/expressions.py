@@ -38,6 +38,11 @@ def known(frame: Frame, node: ast.expr) -> Value:
     return frame.resolved(evaluate(frame, node))
 
 
+def items(frame: Frame, node: ast.expr) -> list[Value] | None:
+    """What a loop over the expression would give, if that is known."""
+    return frame.walk.calls.items_of(frame, known(frame, node))
+
+
 def decide(frame: Frame, node: ast.expr) -> bool | None:
     """Whether a condition holds. `unknown and False` is decided, though its value is not."""
     if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
@@ -225,7 +230,7 @@ def _fill(frame: Frame, node: _Comprehension, level: int, values: list[Value]) -
             values.append(evaluate(frame, node.elt))
         return True
     loop = node.generators[level]
-    elements = concrete.items(known(frame, loop.iter))
+    elements = items(frame, loop.iter)
     are_all = elements is not None
     for element in [UNKNOWN] if elements is None else elements:
         frame.state.step()
@@ -312,6 +317,15 @@ def _named_expr(frame: Frame, node: ast.NamedExpr) -> Value:
     return value
 
 
+def _yield(frame: Frame, node: ast.Yield | ast.YieldFrom) -> Value:
+    if isinstance(node, ast.YieldFrom):
+        values = items(frame, node.value)
+    else:
+        values = [evaluate(frame, node.value) if node.value else None]
+    concrete.changed(frame.state, frame.yielded, list.extend, UNKNOWN if values is None else values)
+    return UNKNOWN
+
+
 _EVALUATORS: dict[type, Callable[[Frame, Any], Value]] = {
     ast.Constant: lambda frame, node: node.value,
     ast.Name: lambda frame, node: frame.load(node.id),
@@ -336,4 +350,6 @@ _EVALUATORS: dict[type, Callable[[Frame, Any], Value]] = {
     ast.FormattedValue: _formatted_value,
     ast.NamedExpr: _named_expr,
     ast.Lambda: function_of,
+    ast.Yield: _yield,
+    ast.YieldFrom: _yield,
 }

@@ -44,6 +44,8 @@ class Frame:
         self.names = scope.names if scope else module.names
         # The scopes of the names that it has declared `global` or `nonlocal`.
         self.declared: dict[str, Names] = {}
+        # In a generator, the values that it has yielded.
+        self.yielded: list[Value] = []
         # The exception whose handler it is in.
         self.handling: Raised | None = caller.handling if caller else None
 

@@ -146,7 +146,10 @@ class Importer:
         if name.startswith("_"):
             # Compiled code makes such modules, and so does each build of Python.
             return True
-        if name not in self._walk.hints.projects:
+        project = self._walk.hints.projects.get(name)
+        if project in self._site.distributions:
+            return self._site.may_be_elsewhere(name)
+        if not project:
             if name in self._walk.interpreter.lacks:
                 return False
             # A source may run with more on its path than its files show.

@@ -7,6 +7,7 @@ regular expression, which is many times faster than the parser, and parsed when 
 import ast
 import re
 import warnings
+from collections.abc import Iterable
 from functools import cached_property
 from importlib.util import decode_source
 
@@ -39,6 +40,7 @@ _PLACEHOLDER = "__body_at_line_"
 _BINDS_BY_TEXT = re.compile(
     r"globals\(\)(\[.*\] *= |\.update|\.setdefault)|= *globals\(\)\n|setattr\(\s*sys\.modules"
 )
+_FUNCTIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 _GLOBAL = re.compile(r" global ([\w, ]+)\n")
 
 
@@ -49,7 +51,7 @@ class Outline:
         """Raises SyntaxError or ValueError if this Python cannot read the source."""
         self._text = decode_source(content) + "\n"
         self._bodies: dict[str, str] = {}
-        self._parsed: dict[str, list[ast.stmt] | None] = {}
+        self._parsed: dict[ast.FunctionDef, list[ast.stmt] | None] = {}
         self._hooks: set[str] = set()
         self.statements = self._parse(self._text, 1)
         self._top_bodies = [text for key, text in self._bodies.items() if key not in self._hooks]
@@ -69,13 +71,13 @@ class Outline:
         return any(_BINDS_BY_TEXT.search(body) for body in self._top_bodies)
 
     def body(self, function: ast.FunctionDef) -> list[ast.stmt] | None:
-        """A function's statements. None if it is a generator, or cannot be parsed."""
-        key = _placeholder(function) or f"{function.lineno}:{function.col_offset}"
-        if key not in self._parsed:
-            body = self._parse_body(function)
-            is_generator = "yield" in self.text_of(function) and _yields(body or [])
-            self._parsed[key] = None if is_generator else body
-        return self._parsed[key]
+        """A function's statements. None if they cannot be parsed."""
+        if function not in self._parsed:
+            self._parsed[function] = self._parse_body(function)
+        return self._parsed[function]
+
+    def is_generator(self, function: ast.FunctionDef) -> bool:
+        return "yield" in self.text_of(function) and _yields(self.body(function) or [])
 
     def text_of(self, function: ast.FunctionDef | ast.Lambda) -> str:
         key = _placeholder(function) if isinstance(function, ast.FunctionDef) else ""
@@ -129,6 +131,9 @@ def _placeholder(function: ast.FunctionDef) -> str:
     return ""
 
 
-def _yields(body: list[ast.stmt]) -> bool:
-    nodes = (node for statement in body for node in ast.walk(statement))
-    return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in nodes)
+def _yields(nodes: Iterable[ast.AST]) -> bool:
+    own = (node for node in nodes if not isinstance(node, _FUNCTIONS))
+    return any(
+        isinstance(node, ast.Yield | ast.YieldFrom) or _yields(ast.iter_child_nodes(node))
+        for node in own
+    )

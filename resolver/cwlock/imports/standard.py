@@ -179,6 +179,14 @@ def _listdir(frame: Frame, path: Value) -> Value:
     return sorted({each[len(folder) + 1 :].partition("/")[0] for each in inner})
 
 
+def _scandir(frame: Frame, path: Value) -> Value:
+    return [concrete.DirEntry(name, f"{path}/{name}") for name in _listdir(frame, path)]
+
+
+def _relpath(frame: Frame, path: Value, start: Value) -> Value:
+    return posixpath.relpath(_same_path(frame, path), _same_path(frame, start))
+
+
 def _reroute(frame: Frame, *args: Value) -> Value:
     frame.walk.importer.reroute(frame)
     return None
@@ -223,7 +231,9 @@ def _looked_for(frame: Frame, owner: Value, name: str) -> tuple[bool | None, Val
         value = attributes.get(frame, owner, name)
         return (True if state.doubts == doubts else None), value
     except Raised as raised:
-        return (False if raised.is_a(AttributeError) else None), UNKNOWN
+        if raised.is_a(AttributeError):
+            return False, UNKNOWN
+        raise
     finally:
         state.guards -= 1
         state.doubts = doubts
@@ -398,6 +408,8 @@ MODELS: dict[str, Model] = {
     "pkgutil.iter_modules": _iter_modules,
     "pkgutil.walk_packages": _walk_packages,
     "os.listdir": _listdir,
+    "os.scandir": _scandir,
+    "os.path.relpath": _relpath,
     "site.addsitedir": _reroute,
     **{
         f"sys.{path}.{change}": _reroute

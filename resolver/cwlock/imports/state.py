@@ -10,6 +10,7 @@ from cwlock.imports.values import (
     MISSING,
     UNKNOWN,
     Class,
+    Generator,
     Instance,
     Maybe,
     Names,
@@ -93,7 +94,7 @@ class State:
             value.module.open()
         if id(value) in self._stale:
             return
-        if isinstance(value, list | set | dict | Instance | Class):
+        if isinstance(value, list | set | dict | Instance | Class | Generator):
             self._stale[id(value)] = value
         if isinstance(value, Instance):
             value = value.names

@@ -6,7 +6,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from cwlock.imports import concrete
-from cwlock.imports.expressions import assign, decide, defaults_of, evaluate, function_of, known
+from cwlock.imports.expressions import (
+    assign,
+    decide,
+    defaults_of,
+    evaluate,
+    function_of,
+    items,
+    known,
+)
 from cwlock.imports.frame import Frame
 from cwlock.imports.lazy import absolute
 from cwlock.imports.state import Exit, Jump, Trial, Way
@@ -217,7 +225,7 @@ def _mentions_type_checking(test: ast.expr) -> bool:
 
 
 def _for(frame: Frame, node: ast.For) -> Exit | None:
-    elements = concrete.items(known(frame, node.iter))
+    elements = items(frame, node.iter)
     if elements is None:
         frame.state.doubt()
         return _any_number_of_turns(frame, node)

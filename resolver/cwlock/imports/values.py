@@ -184,6 +184,14 @@ class Function(Thing):
 
 
 @dataclass(eq=False)
+class Generator(Thing):
+    """A call of a generator function. Its body is followed when something loops over it."""
+
+    function: Function
+    arguments: Names
+
+
+@dataclass(eq=False)
 class Decorated(Thing):
     """A function under `staticmethod` or `classmethod`."""
 

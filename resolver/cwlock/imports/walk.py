@@ -108,12 +108,6 @@ class Walk:
         asking.handling = None
         return self.calls.follow(asking, hook, [name], {})
 
-    def body_of(self, function: Function) -> Sequence[ast.stmt] | None:
-        node, outline = function.node, function.module.outline
-        if isinstance(node, ast.Lambda):
-            return [ast.Return(node.body, lineno=node.lineno)]
-        return outline.body(node) if outline else None
-
     def outline(self, location: Location) -> Outline | None:
         """The parsed file. None if it cannot be read, or is in a syntax that is too new."""
         content = location.distribution.read(location.path) if location.distribution else None

@@ -5,15 +5,17 @@ docs/architecture.md shows how a resolution goes through the loops inside.
 
 from cwlock.solve.candidates.budget import SearchBudget
 from cwlock.solve.problem import Problem
-from cwlock.solve.questions import installer_choice, nearest_fix, resolve, why_not
-from cwlock.solve.results import Outcome, Reasons, ResolvedPackage
+from cwlock.solve.questions import import_cures, installer_choice, nearest_fix, resolve, why_not
+from cwlock.solve.results import ImportCure, Outcome, Reasons, ResolvedPackage
 
 __all__ = [
+    "ImportCure",
     "Outcome",
     "Problem",
     "Reasons",
     "ResolvedPackage",
     "SearchBudget",
+    "import_cures",
     "installer_choice",
     "nearest_fix",
     "resolve",

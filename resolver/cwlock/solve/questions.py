@@ -1,9 +1,10 @@
-"""The four questions that the solver answers."""
+"""The questions that the solver answers."""
 
 from collections.abc import Mapping, Sequence
 
 from packaging.version import Version
 
+from cwlock.compat.imports import Shortfall
 from cwlock.errors import InputError, OfflineError
 from cwlock.evidence.services import Services
 from cwlock.inputs.model import Inputs
@@ -25,7 +26,7 @@ from cwlock.solve.problem import Problem
 from cwlock.solve.report.dead_end import report_dead_end
 from cwlock.solve.report.outcome import report_solution
 from cwlock.solve.report.passed_over import passed_over
-from cwlock.solve.results import Outcome, Reasons
+from cwlock.solve.results import ImportCure, Outcome, Reasons
 from cwlock.target.model import Target
 from cwlock.target.spec import TargetSpec
 
@@ -103,6 +104,25 @@ def _installers_build(resolver: Resolver, candidate: Candidate) -> Candidate:
         other for other in others if other.is_from_flavour_index and not other.is_last_resort
     )
     return next(filter(resolver.selector.files.file_or_none, labelled), candidate)
+
+
+def import_cures(
+    services: Services,
+    inputs: Inputs,
+    target: Target,
+    versions: Mapping[str, Version],
+    shortfalls: Sequence[Shortfall],
+) -> list[ImportCure]:
+    """What would cure each shortfall of a stack. One that proves doubtful is left out."""
+    problem = Problem(inputs._replace(requirements=(), constraints=()), TargetSpec.of(target))
+    resolver = Resolver(Attempt(services, problem), target, checks=INSTALLER_CHECKS)
+
+    def release_of(name: str) -> Candidate | None:
+        public = Version(versions[name].public)
+        return next((each for each in resolver.candidates[name] if each.public == public), None)
+
+    diagnoses = (resolver.diagnoser.diagnose(each, versions, release_of) for each in shortfalls)
+    return [ImportCure(each.shortfall, each.remedy) for each in diagnoses if not each.is_doubtful]
 
 
 def why_not(services: Services, problem: Problem, lock: Lock, name: str) -> Reasons:

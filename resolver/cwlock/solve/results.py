@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
+from cwlock.compat.imports import Shortfall
 from cwlock.compat.model import Evidence, Member
 from cwlock.findings import Finding, SetVariable
 from cwlock.index.page import File
@@ -47,6 +48,13 @@ class Outcome(NamedTuple):
     # The requirements that a setup.py among the inputs turned out to have.
     declared: tuple[str, ...] = ()
     parts: tuple[Part, ...] = ()
+
+
+class ImportCure(NamedTuple):
+    """What an import lacks, with the releases or the package that would supply it, if any."""
+
+    shortfall: Shortfall
+    remedy: str
 
 
 class Reasons(NamedTuple):

@@ -60,9 +60,7 @@ class Scanner:
         stack = self._reader.rescan_uncertain(self.stack(solution), self._judge, is_whole=True)
         rescanned = [m for name, m in stack.items() if m is not self.members[solution[name]]]
         learned = [self._learn(solution[member.name], member, solution) for member in rescanned]
-        if any(learned) or self._learn_from_links(solution):
-            return False
-        return not self._soft.drop_links_if(lambda: fails(self._judge.review(stack.values())))
+        return not (any(learned) or self._learn_from_links(solution))
 
     def approves_with_reach(self, solution: Solution, report: Report) -> bool:
         """As `approves`, now that it is known which packages and libraries an import loads."""
@@ -72,7 +70,10 @@ class Scanner:
                 self.members[solution[name]] = member
             else:
                 learned.append(self._learn(solution[name], member, solution))
-        return not (any(learned) or self._learn_from_links(solution))
+        if any(learned) or self._learn_from_links(solution, with_preferences=True):
+            return False
+        members = self.stack(solution).values()
+        return not self._soft.drop_links_if(lambda: fails(self._judge.review(members)))
 
     def stack(self, solution: Solution) -> Stack:
         """The members of a solution that have been read so far."""
@@ -175,7 +176,8 @@ class Scanner:
         member = self._reader.rescan(stack[torch.NAME], self._judge)
         return self._learn(solution[torch.NAME], member, solution)
 
-    def _learn_from_links(self, solution: Solution) -> bool:
+    def _learn_from_links(self, solution: Solution, *, with_preferences: bool = False) -> bool:
+        """A mere preference waits for the imports, which may show it to be a need."""
         roots, learned = self._context.roots, False
         for finding, bounds in self._judge.faults(self.stack(solution), is_whole=False):
             if roots.accepts(finding.code, finding.package):
@@ -183,7 +185,8 @@ class Scanner:
             for bound in bounds:
                 pair = (solution[bound.consumer], solution[bound.provider])
                 # A soft constraint does not move two packages that the old lock has together.
-                if bound.certain or not all(map(roots.is_pinned, pair)):
+                is_preferred = with_preferences and not all(map(roots.is_pinned, pair))
+                if bound.certain or is_preferred:
                     learned |= self._learn_link(bound, finding, *pair)
         return learned
 

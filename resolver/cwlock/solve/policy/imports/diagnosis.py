@@ -1,6 +1,6 @@
 """What would cure a failing import: another release of the provider, or one more package."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from cwlock.compat.imports import Shortfall
@@ -57,14 +57,20 @@ class Diagnoser:
         self._as_released = as_released
         self._suppliers: dict[tuple[Candidate | None, str], Supplier | None] = {}
 
-    def diagnose(self, shortfall: Shortfall, stack: Mapping[str, Candidate]) -> Diagnosis:
-        consumer = stack.get(shortfall.consumer)
+    def diagnose(
+        self,
+        shortfall: Shortfall,
+        stack: Collection[str],
+        release_of: Callable[[str], Candidate | None],
+    ) -> Diagnosis:
+        """`stack` names the packages, and `release_of` finds one of them on an index."""
+        consumer = release_of(shortfall.consumer) if shortfall.consumer in stack else None
         if supplier := self._supplier(shortfall, consumer):
             if supplier.name not in stack:
                 return Diagnosis(shortfall, supplier)
             # The stack has the project, at a release without the module.
             shortfall = shortfall._replace(provider=supplier.name)
-        provider = stack.get(shortfall.provider)
+        provider = release_of(shortfall.provider) if shortfall.provider in stack else None
         if not provider or provider is consumer:
             return Diagnosis(shortfall)
         edge = self.probes.of_provider(shortfall, provider, consumer.released if consumer else "")

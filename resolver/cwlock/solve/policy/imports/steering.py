@@ -7,7 +7,7 @@ from cwlock.compat import imports, links
 from cwlock.compat.imports import OWN_PROJECT, Shortfall
 from cwlock.compat.model import Stack
 from cwlock.evidence.imports import Modules
-from cwlock.findings import Code, Finding
+from cwlock.findings import IMPORTS_NOT_CHECKED, Code, Finding
 from cwlock.imports.model import PYTHON, Question, Report
 from cwlock.knowledge import imports as facts
 from cwlock.solve.candidates.candidate import Candidate, Solution
@@ -55,7 +55,8 @@ class ImportSteering:
         return self._reader.walk(modules, question, context.target.host)
 
     def diagnose(self, solution: Solution, report: Report) -> list[Diagnosis]:
-        diagnoses = (self._diagnoser.diagnose(s, solution) for s in imports.shortfalls(report))
+        shortfalls = imports.shortfalls(report)
+        diagnoses = (self._diagnoser.diagnose(each, solution, solution.get) for each in shortfalls)
         return [diagnosis for diagnosis in diagnoses if not diagnosis.is_doubtful]
 
     def learn(self, solution: Solution, diagnoses: list[Diagnosis]) -> bool:
@@ -65,7 +66,7 @@ class ImportSteering:
 
     def outcome(self, solution: Solution, diagnoses: list[Diagnosis]) -> ImportOutcome:
         if not self._context.reader.scans:
-            return ImportOutcome((imports.NOT_CHECKED,))
+            return ImportOutcome((IMPORTS_NOT_CHECKED,))
         versions = {name: str(candidate.version) for name, candidate in solution.items()}
         versions[PYTHON] = self._context.target.host.python_text
         errors = [imports.finding(each.shortfall, versions, each.remedy) for each in diagnoses]

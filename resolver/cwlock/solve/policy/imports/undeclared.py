@@ -34,9 +34,10 @@ def supplier_of(
 ) -> Supplier | None:
     if project := facts.hints().projects.get(module):
         return Supplier(parse(project), "")
-    if not consumer:
+    own = selector.by_metadata(consumer) if consumer else None
+    if not (consumer and isinstance(own, Choice)):
         return None
-    for requirement, extra in _optional_requirements(module, selector.chosen(consumer), selector):
+    for requirement, extra in _optional_requirements(module, own, selector):
         name = normalise(requirement.name)
         choice = selector.first_choice(name, selector.candidates.mask(name, requirement.specifier))
         if choice and _has(choice, module, selector):

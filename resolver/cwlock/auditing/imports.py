@@ -1,0 +1,185 @@
+"""Whether a stack that someone else chose imports, and which of its packages an import reaches."""
+
+import contextlib
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from cwlock.auditing.subject import Subject
+from cwlock.compat import imports, links, torch
+from cwlock.compat.imports import Shortfall
+from cwlock.compat.model import Stack
+from cwlock.errors import FetchError, OfflineError
+from cwlock.evidence.imports import Modules, top_modules
+from cwlock.evidence.services import Services
+from cwlock.evidence.source_modules import InstalledModules, NoModules, UnknownModules
+from cwlock.findings import IMPORTS_NOT_CHECKED, Code, Finding
+from cwlock.imports.model import PYTHON, Question, Report
+from cwlock.index.page import File
+from cwlock.inputs.model import Inputs
+from cwlock.solve import ImportCure, import_cures
+from cwlock.target.model import Target
+from cwlock.target.names import name_in
+
+# An environment with more top-level packages than this is for many things, such as a notebook's.
+_MANY_PACKAGES = 25
+# pip leaves these out of a freeze.
+_OFTEN_UNLISTED = ("setuptools", "pip")
+
+
+class CheckedImports(NamedTuple):
+    """What following a stack's imports found.
+
+    `providers` are the packages that a remedy must take into account. `of_pins` names the packages
+    whose errors rest on pinned versions alone. `in_use` has all that the named modules need, and
+    is None if no module was named or found.
+    """
+
+    report: Report = Report()
+    findings: tuple[Finding, ...] = ()
+    providers: frozenset[str] = frozenset()
+    of_pins: frozenset[str | None] = frozenset()
+    in_use: frozenset[str] | None = None
+
+
+def check(
+    subjects: Mapping[str, Subject],
+    members: Stack,
+    target: Target,
+    services: Services,
+    inputs: Inputs,
+    *,
+    is_whole: bool,
+) -> CheckedImports:
+    """`is_whole` says that the subjects are all that is installed."""
+    if not services.reader.scans:
+        return CheckedImports(findings=(IMPORTS_NOT_CHECKED,))
+    wanted = tuple(sorted(inputs.options.imports))
+    roots = () if wanted else _roots(members, services)
+    question = Question(roots, wanted, tuple(links.broken_libraries(members)))
+    try:
+        stack = _stack(subjects, target, services, inputs, is_whole=is_whole)
+        report = services.imports.walk(stack, question, target.host)
+    except OfflineError:
+        message = "imports were not checked, because the cache lacks some of the packages' source"
+        note = Finding(Code.UNVERIFIED, "note", None, message, "run once without --offline")
+        return CheckedImports(findings=(note,))
+
+    cures = _cures(imports.shortfalls(report), members, target, services, inputs)
+    versions = {name: str(member.version) for name, member in members.items()}
+    versions[PYTHON] = target.host.python_text
+    is_asked_for = bool(wanted) or sum(m.requested for m in members.values()) <= _MANY_PACKAGES
+    findings = [
+        _weighed(imports.finding(cure.shortfall, versions, cure.remedy), cure.shortfall, is_whole)
+        for cure in cures
+    ]
+    tops = {module.partition(".")[0] for module in wanted}
+    owners = {each.name for each in stack if tops and tops & top_modules(each)}
+    providers = {cure.shortfall.provider for cure in cures} | owners
+    return CheckedImports(
+        report,
+        tuple(findings if is_asked_for else map(_if_used, findings)),
+        frozenset(providers & members.keys()),
+        frozenset(c.shortfall.blamed for c in cures if _is_between_pins(c.shortfall, subjects)),
+        _with_dependencies(report.imported, members) if _are_known(wanted, stack) else None,
+    )
+
+
+def for_purpose(finding: Finding, checked: CheckedImports, members: Stack) -> Finding:
+    """Make a note of a fault in a package that the named modules have no use for."""
+    if checked.in_use is None or finding.severity == "note" or finding.code == Code.FILE_CLASH:
+        return finding
+    if finding.package not in members or finding.package in checked.in_use:
+        return finding
+    message = f"{finding.message}; the modules that you named do not use it"
+    return finding._replace(severity="note", message=message)
+
+
+def _roots(members: Stack, services: Services) -> tuple[str, ...]:
+    """The packages that nothing else needs. Of very many, only those that have to do with GPUs."""
+    leaves = sorted(name for name, member in members.items() if member.requested)
+    if len(leaves) <= _MANY_PACKAGES:
+        return tuple(leaves)
+    for_gpus = set(filter(services.knowledge.is_for_gpus, members))
+    return tuple(name for name in leaves if _with_dependencies([name], members) & for_gpus)
+
+
+def _with_dependencies(names: Collection[str], members: Stack) -> frozenset[str]:
+    """The packages with all that they require, by their extras too."""
+    found = [name for name in names if name in members]
+    for name in found:
+        named = dict.fromkeys(map(name_in, members[name].lines)) if name in names else {}
+        found += sorted((members[name].needs | named.keys()) & members.keys() - set(found))
+    return frozenset(found)
+
+
+def _are_known(wanted: Collection[str], stack: Collection[Modules]) -> bool:
+    tops = {module.partition(".")[0] for module in wanted}
+    return bool(tops) and not tops.difference(*map(top_modules, stack))
+
+
+def _stack(
+    subjects: Mapping[str, Subject],
+    target: Target,
+    services: Services,
+    inputs: Inputs,
+    *,
+    is_whole: bool,
+) -> list[Modules]:
+    stack = [_modules(subject, target, services, inputs) for subject in subjects.values()]
+    if not is_whole:
+        stack += [UnknownModules(name, "") for name in _OFTEN_UNLISTED if name not in subjects]
+    own = services.imports.of_project(services.root, inputs.options.imports, stack)
+    return [*stack, own] if own else stack
+
+
+def _modules(subject: Subject, target: Target, services: Services, inputs: Inputs) -> Modules:
+    name, version = subject.name, str(subject.version or "")
+    if services.knowledge.toolkit.is_nvidias(name):
+        return NoModules(name, version)
+    if folder := subject.folder or (subject.installed and subject.installed.editable):
+        return services.imports.of_folder(name, version, folder)
+    if subject.installed:
+        return InstalledModules(subject.installed)
+    if file := subject.file or _on_pypi(subject, target, services, inputs):
+        return services.imports.of_file(name, version, file)
+    return UnknownModules(name, version)
+
+
+def _on_pypi(subject: Subject, target: Target, services: Services, inputs: Inputs) -> File | None:
+    """PyPI's wheel of a release whose labelled build cannot be had. Their Python is the same."""
+    version = subject.version
+    if not (version and torch.is_flavour(version)) or version.is_prerelease:
+        return None
+    listings = services.lookup(inputs).exactly(subject.name, Version(version.public), "")
+    return next(filter(None, (each.wheel(target.host, any_python=True) for each in listings)), None)
+
+
+def _cures(
+    shortfalls: list[Shortfall], members: Stack, target: Target, services: Services, inputs: Inputs
+) -> list[ImportCure]:
+    """An index tells which releases would do. Without one, the faults are reported all the same."""
+    if shortfalls:
+        versions = {name: member.version for name, member in members.items()}
+        with contextlib.suppress(FetchError):
+            return import_cures(services, inputs, target, versions, shortfalls)
+    return [ImportCure(shortfall, "") for shortfall in shortfalls]
+
+
+def _weighed(error: Finding, shortfall: Shortfall, is_whole: bool) -> Finding:
+    """A list of pins need not name all that is installed, so a missing package is a warning."""
+    if is_whole or shortfall.provider:
+        return error
+    return error._replace(severity="warning", message=f"unless more is installed, {error.message}")
+
+
+def _if_used(finding: Finding) -> Finding:
+    """Among very many packages, the one that fails may be one that nobody uses."""
+    message = f"{finding.message}; --import says which modules matter here"
+    return finding._replace(severity="warning", message=message)
+
+
+def _is_between_pins(shortfall: Shortfall, subjects: Mapping[str, Subject]) -> bool:
+    names = (name for name in (shortfall.consumer, shortfall.provider) if name in subjects)
+    return all(subjects[name].bounds is None for name in names)
