@@ -129,6 +129,8 @@ USES = [
     "value = __import__('P').thing",
     "import importlib\nvalue = importlib.import_module('P').thing",
     "import P.absent",
+    "import sys, types\ntry:\n    from P import thing\nexcept ImportError:\n"
+    "    sys.modules['P'] = types.SimpleNamespace(thing=type)\nfrom P import thing",
     "import absent_C",
     "from collections import Mapping",
     "import binhex",

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from packaging.version import Version
+from uv import find_uv_bin
 
 from support.answers import ask
 
@@ -22,6 +23,15 @@ def releases(name, first, *, monthly):
     return list({each.release[:2] if monthly else each.release: each for each in found}.values())
 
 
+def uv_locks(requirement):
+    """Some releases pin a dependency that has been yanked, or that was never published."""
+    command = [find_uv_bin(), "pip", "compile", "-", "--python", sys.executable, "--system-certs"]
+    command += ["--python-version", "3.12", "--python-platform", "x86_64-manylinux_2_35"]
+    done = subprocess.run(command, input=requirement, text=True, capture_output=True)
+    assert done.returncode == 0 or "No solution found" in done.stderr, done.stderr
+    return done.returncode == 0
+
+
 @pytest.mark.parametrize(
     ("name", "first", "monthly"),
     [("vllm", "0.10", False), ("sglang", "0.5", False), ("unsloth", "2025.6", True)],
@@ -36,7 +46,7 @@ def test_every_release_locks(real_pypi, name, first, monthly):
             (real_pypi.folder / "pylock.toml").unlink(missing_ok=True)
             target = ("--gpu", gpu, "--driver", "595")
             answer = ask(real_pypi, "resolve", f"{name}=={release}", *target, env=cache)
-            if answer.status:
+            if answer.status and uv_locks(f"{name}=={release}"):
                 refused[str(release), gpu] = answer.findings[0]["message"]
     assert len(found) > 10
     assert refused == {}

@@ -56,9 +56,7 @@ def run(args: argparse.Namespace) -> int:
     report_findings(done, args)
     has_gpu_code = any(entry.verdict != "none" for entry in lock.entries)
     if has_gpu_code and not (args.quiet or fails(findings)):
-        print(
-            terminal.wrapped(f"Next: `{_verify_command(lock, args)}` tries the packages here.")
-        )
+        print(terminal.wrapped(f"Next: `{_verify_command(lock, args)}` tries the packages here."))
     return int(fails(findings, args.strict))
 
 

@@ -102,7 +102,8 @@ class Importer:
         """Follow `sys.modules[key] = value`."""
         if isinstance(key, str):
             if (module := self.modules.get(key)) and module is not value:
-                module.is_replaced = True
+                # A stand-in also takes the place of a module that failed.
+                module.is_replaced, module.failure = True, None
             self._registered.add(key)
         elif isinstance(key, Partial) and key.prefix:
             self._registered_prefixes.add(key.prefix)

@@ -71,7 +71,10 @@ class Lookup:
             return self._importer.imported(frame, submodule)
         if module.location.kind == Kind.NAMESPACE:
             return self._in_namespace(frame, submodule)
-        if module.location.is_package and self._importer.exists(frame, submodule) is None:
+        may_be_alias = (
+            module.location.is_package and self._importer.exists(frame, submodule) is None
+        )
+        if may_be_alias and self._may_be_mentioned(module, name):
             return self._state.doubt()
         return self._absent(frame, module, name, ImportError)
 
@@ -173,6 +176,8 @@ class Lookup:
 
     def _listed(self, frame: Frame, module: Module) -> list[str] | None:
         """The names in a module's `__all__`, if it has one and all of them are known."""
+        if module.name in self._walk.hints.compiled_names:
+            return list(self._walk.hints.compiled_names[module.name])
         listed = self._state.known(module.names.get("__all__"))
         if isinstance(listed, list | tuple) and all(isinstance(name, str) for name in listed):
             return list(listed)
@@ -246,6 +251,16 @@ class Lookup:
         if (module.outline and module.outline.binds_by_text) or self._is_in_stub(module, name):
             return self._state.doubt()
         raise Raised.of(error, frame.absence(module.package, module.name, name))
+
+    def _may_be_mentioned(self, module: Module, name: str) -> bool:
+        """False only for a built package that has the name nowhere in its source or its paths."""
+        distribution = module.location.distribution
+        if module.package in self._walk.hints.foundations or module.has_own_path:
+            return True
+        if not (distribution and distribution.is_built):
+            return True
+        texts, word = self._walk.site.texts(distribution), name.encode()
+        return any(name in path or text is None or word in text for path, text in texts.items())
 
     def _is_in_stub(self, module: Module, name: str) -> bool:
         """Whether the module's .pyi file has the name, which compiled code may then add."""

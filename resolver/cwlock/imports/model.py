@@ -62,7 +62,8 @@ class Hints(NamedTuple):
     The `foundations` are looked into only as far as other packages use them. Native code adds
     names to the `open_modules`. `projects` tells which project a top-level module comes from, and
     `hooked` are those among these modules that the project supplies through an import hook.
-    `loaders` are the names of the functions that load a library by its path.
+    `loaders` are the names of the functions that load a library by its path. `compiled_names` has
+    the `__all__` of some compiled modules.
     """
 
     foundations: frozenset[str] = frozenset()
@@ -70,6 +71,7 @@ class Hints(NamedTuple):
     projects: Mapping[str, str] = {}
     hooked: frozenset[str] = frozenset()
     loaders: frozenset[str] = frozenset()
+    compiled_names: Mapping[str, tuple[str, ...]] = {}
 
 
 class Question(NamedTuple):

@@ -41,6 +41,9 @@ def hints() -> Hints:
         projects={name: row.required("project") for row in rows for name in row.texts("names")},
         hooked=frozenset(name for row in rows if row.flag("hook") for name in row.texts("names")),
         loaders=names("loaders"),
+        compiled_names={
+            row.required("module"): row.texts("all") for row in table.tables("compiled")
+        },
     )
 
 
