@@ -36,6 +36,8 @@ class Importer:
         self._registered_prefixes: set[str] = set()
         # The packages that have changed where modules are looked for.
         self._rerouting: set[str] = set()
+        # The packages that have put modules in `sys.modules` under names that are not known.
+        self._aliasing: set[str] = set()
         self._depth = 0
 
     def is_standard(self, name: str) -> bool:
@@ -108,7 +110,7 @@ class Importer:
         elif isinstance(key, Partial) and key.prefix:
             self._registered_prefixes.add(key.prefix)
         else:
-            self.reroute(frame)
+            self._aliasing.update((frame.module.package, frame.running.package))
             frame.running.open()
 
     def reroute(self, frame: Frame) -> None:
@@ -140,7 +142,7 @@ class Importer:
                 or parent.location.kind == Kind.OPAQUE
                 or parent.has_own_path
                 or last == "__init__"
-                or parent.package in self._rerouting
+                or parent.package in self._rerouting | self._aliasing
                 # An alias of another module is often put in `sys.modules` too, as os.path is.
                 or (parent.is_shallow and last in parent.names)
             )
@@ -158,7 +160,10 @@ class Importer:
                 return True
         if not (self._walk.question.is_whole and self._walk.interpreter.is_known):
             return True
-        if self._site.may_be_elsewhere(name) or frame.module.package in self._rerouting:
+        if (
+            self._site.may_be_elsewhere(name)
+            or frame.module.package in self._rerouting | self._aliasing
+        ):
             return True
         return any(self._is_vendored(name, package) for package in self._rerouting if package)
 

@@ -89,10 +89,11 @@ class Site:
         ]
         letters = _letters(package)
         namesakes = [module for module in found if _letters(module) == letters]
-        similar = [m for m in found if _letters(m) in letters or letters in _letters(m)]
+        tops = [module for module in found if "." not in module]
+        similar = [top for top in tops if _letters(top) in letters or letters in _letters(top)]
         if len(found) == 1:
             return found
-        return namesakes or similar or difflib.get_close_matches(package, found, n=1)
+        return namesakes or similar or difflib.get_close_matches(package, tops, n=1)
 
     def _first_real_modules(self, module: str, distribution: Distribution) -> Iterator[str]:
         """The module itself, or the packages in it if it is only a namespace, as `google` is."""

@@ -65,6 +65,11 @@ class FlavourQueue:
             self._look_closer(resolver)
         return None
 
+    def adopt_lessons_of(self, solved: Resolver) -> None:
+        """Tell the flavours that are still waiting what one has learned about imports."""
+        for resolver in self._promises:
+            resolver.imports.adopt(solved.imports)
+
     def _look_closer(self, resolver: Resolver) -> None:
         any_was_searched = self.plausible or self.failures
         is_unknown = self._promises[resolver].prospect == _Prospect.UNKNOWN

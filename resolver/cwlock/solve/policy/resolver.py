@@ -116,7 +116,7 @@ class Resolver:
         self.graph = DependencyGraph(self.selector, self._soft)
         self._scanner = Scanner(self.graph, self._soft, self._budget)
         self.diagnoser = Diagnoser(self.selector, self._budget, self._as_released)
-        self._imports = ImportSteering(self.graph, self._soft, self.diagnoser)
+        self.imports = ImportSteering(self.graph, self._soft, self.diagnoser)
 
     def solve(self) -> Solved:
         """Search until the wheels themselves bear a solution out. Raises Impossible or GaveUp."""
@@ -131,13 +131,13 @@ class Resolver:
                 continue
             if self._reject(relics(self.graph, solution, self._scanner.members)):
                 continue
-            report = self._imports.walk(solution, self._scanner.stack(solution))
+            report = self.imports.walk(solution, self._scanner.stack(solution))
             if not self._scanner.approves_with_reach(solution, report):
                 continue
-            diagnoses = self._imports.diagnose(solution, report)
-            if self._imports.learn(solution, diagnoses):
+            diagnoses = self.imports.diagnose(solution, report)
+            if self.imports.learn(solution, diagnoses):
                 continue
-            imports = self._imports.outcome(solution, diagnoses)
+            imports = self.imports.outcome(solution, diagnoses)
             return Solved(solution, self._scanner.stack(solution), self.graph, window, imports)
 
     def solve_without_scans(self) -> Solution:

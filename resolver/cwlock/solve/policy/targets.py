@@ -91,6 +91,8 @@ def _best_flavour(resolvers: list[Resolver], ranking: Ranking) -> Solved | DeadE
         except (Impossible, GaveUp) as failure:
             queue.failures[resolver] = failure
             continue
+        # Without this, each other flavour would promise the releases that have just failed.
+        queue.adopt_lessons_of(resolver)
         if len(resolvers) == 1:
             return solved
         health = ranking.health(solved)

@@ -28,6 +28,17 @@ class ImportOutcome(NamedTuple):
     needs_other_flavour: bool = False
 
 
+class Lesson(NamedTuple):
+    """The limits that a shortfall puts on its provider and on its consumer, in any flavour."""
+
+    shortfall: Shortfall
+    consumer: Candidate | None
+    provider: Candidate | None
+    limit: Limit | None
+    own_limit: Limit | None
+    soft: SoftConstraint
+
+
 class ImportSteering:
     """Each method whose name begins with `learn` returns True if the search must run again."""
 
@@ -39,6 +50,13 @@ class ImportSteering:
         self._reader = graph.context.services.imports
         self._tries: Counter[SoftConstraint] = Counter()
         self._added: dict[tuple[Candidate, str], Finding] = {}
+        self.lessons: list[Lesson] = []
+
+    def adopt(self, other: "ImportSteering") -> None:
+        """Take over what the search for another flavour has learned."""
+        for lesson in other.lessons:
+            if lesson not in self.lessons:
+                self._apply(lesson)
 
     def walk(self, solution: Solution, stack: Stack) -> Report:
         context = self._context
@@ -107,11 +125,18 @@ class ImportSteering:
         # An older consumer is no cure for a name that its provider has since removed.
         if consumer and not (limit and limit.is_upper):
             own_limit = self._limit_on_consumer(shortfall, consumer, solution)
+        if limit or own_limit:
+            self._apply(Lesson(shortfall, consumer, provider, limit, own_limit, soft))
+        return bool(limit or own_limit)
+
+    def _apply(self, lesson: Lesson) -> None:
+        shortfall, consumer, provider, limit, own_limit, soft = lesson
+        self.lessons.append(lesson)
         if own_limit:
-            lacking = provider or "the target's Python"
-            whose = "its own wheel" if provider is consumer else lacking
+            is_own = shortfall.provider == shortfall.consumer
+            whose = "its own wheel" if is_own else provider or "the target's Python"
             reason = f"that release {shortfall.use}, which {whose} lacks"
-            self._note_hold(own_limit, None if provider is consumer else provider, reason)
+            self._note_hold(own_limit, None if is_own else provider, reason)
         if limit:
             reason = f"{shortfall.use}, which {limit.edge.bad} removed"
             self._note_hold(limit, consumer, f"{consumer or OWN_PROJECT} {reason}")
@@ -121,7 +146,6 @@ class ImportSteering:
             self._rule_out(limit, f"it lacks {shortfall.first.wanted}, which is imported", soft)
         elif own_limit:
             self._rule_out(own_limit, f"it {shortfall.use}, which is not there", soft)
-        return bool(limit or own_limit)
 
     def _limit_on_consumer(
         self, shortfall: Shortfall, consumer: Candidate, solution: Solution
