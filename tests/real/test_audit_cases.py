@@ -5,6 +5,7 @@ failure also names its `culprit`. The cases are in audit_cases/, and in ../share
 """
 
 import json
+import os
 import tomllib
 from pathlib import Path
 
@@ -28,8 +29,8 @@ def cases():
 
 @pytest.fixture(scope="module")
 def cache(tmp_path_factory):
-    """The cases share most of their wheels, so they share a cache."""
-    return tmp_path_factory.mktemp("cache")
+    """The cases share most of their wheels, so they share a cache: the user's, if one is named."""
+    return os.environ.get("CWLOCK_CACHE_DIR") or tmp_path_factory.mktemp("cache")
 
 
 @pytest.mark.parametrize("case", list(cases()))
@@ -41,6 +42,7 @@ def test_case(real_pypi, cache, case):
     if case["expected"] == "no error":
         warnings = [f["message"] for f in answer.findings if f["severity"] == "warning"]
         assert not answer.codes("error"), answer.findings
+        assert "import-error" not in {f["code"] for f in answer.findings}, answer.findings
         assert len(warnings) <= MAX_WARNINGS, warnings
         return
     severities = ("error", "warning") if "warning" in case["expected"] else ("error",)

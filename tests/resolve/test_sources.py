@@ -152,13 +152,14 @@ def test_a_build_names_the_older_cuda_that_would_spare_it(cwlock, server):
 
 
 @pytest.mark.parametrize(("sms", "vision"), [("sm_120", "0.16"), ("sm_80", "0.24")])
-def test_basicsr_gets_a_torchvision_that_it_imports_or_a_warning(
+def test_a_source_gets_a_torchvision_that_it_imports_or_an_error(
     cwlock, server, framework, sms, vision
 ):
-    publish(server, *(sdist("basicsr", v, ["torchvision"], EXTENSION) for v in ("1.4.1", "1.4.2")))
-    publish(
-        server, extension("torchvision", "0.16", sms), extension("torchvision", "0.24", "sm_120")
-    )
-    answer = resolve(cwlock, "basicsr")
+    files = {**EXTENSION, "basicsr/__init__.py": "import torchvision.functional_tensor"}
+    publish(server, *(sdist("basicsr", v, ["torchvision"], files) for v in ("1.4.1", "1.4.2")))
+    old = extension("torchvision", "0.16", sms, files={"torchvision/functional_tensor.py": ""})
+    publish(server, old, extension("torchvision", "0.24", "sm_120"))
+    # Released locks may name the rule that used to do this.
+    answer = resolve(cwlock, "basicsr", "--no-rule", "basicsr-torchvision")
     assert (answer.versions["basicsr"], answer.versions["torchvision"]) == ("1.4.2", vision)
-    assert (("unmet-requirement", "basicsr") in answer.codes()) == (vision == "0.24")
+    assert (("import-error", "basicsr") in answer.codes()) == (vision == "0.24")

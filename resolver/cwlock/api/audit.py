@@ -9,8 +9,8 @@ from cwlock.api.options import AuditOptions, Paths, listed, parsed
 from cwlock.api.results import AuditResult, Examined, Package
 from cwlock.auditing import audit_target, pin_files, pinned, remedies, stack
 from cwlock.auditing.outlook import outlook
-from cwlock.auditing.stack import Audit, Surroundings
-from cwlock.auditing.subject import installed_subjects
+from cwlock.auditing.stack import Audit
+from cwlock.auditing.subject import Surroundings, installed_subjects
 from cwlock.auditing.trial import Trial
 from cwlock.compat.model import Inferred, Scanned, Unread
 from cwlock.errors import InputError
@@ -147,6 +147,7 @@ def _judged(
             variables = {each.variable for lock in audited.locks for each in lock.environment}
             folders = [folder for lock in audited.locks for folder in lock.libraries]
             surroundings = Surroundings(variables, overridden, folders=folders)
+        surroundings = surroundings._replace(is_python_known=not any_python)
         if not subjects:
             raise InputError(f"{', '.join(audited.paths)} names no package", "give pins, or a lock")
         found = stack.audit(subjects, spec, services, inputs, surroundings)

@@ -8,7 +8,7 @@ from cwlock.api.results import findings_json
 from cwlock.api.verify_cures import Verified, find_cures
 from cwlock.auditing import stack
 from cwlock.auditing.declared import is_gpu_package
-from cwlock.auditing.subject import installed_subjects, version_of
+from cwlock.auditing.subject import Surroundings, installed_subjects, version_of
 from cwlock.compat import torch
 from cwlock.compat.model import Member
 from cwlock.errors import InputError
@@ -101,7 +101,7 @@ def verify(
     inputs = collect(named, settings, lock.root if lock else session.folder, locking=False)
     with session.opened(inputs, settings, lock.root if lock else "") as services:
         subjects = installed_subjects(installation, services.knowledge, scan=True)
-        setting = stack.Surroundings(set(session.environ), is_whole=True)
+        setting = Surroundings(set(session.environ), is_whole=True)
         found = stack.audit(subjects, spec, services, inputs, setting)
     runner = Runner(python, session.environ, seconds, symptoms, bool(spec.sms))
     reader = FaultReader(Owners(installation.packages), probes.version_messages(), symptoms)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
-from cwlock.auditing.subject import Subject
+from cwlock.auditing.subject import Subject, Surroundings
 from cwlock.compat import imports, links, torch
 from cwlock.compat.imports import Shortfall
 from cwlock.compat.model import Stack
@@ -49,31 +49,32 @@ def check(
     target: Target,
     services: Services,
     inputs: Inputs,
-    *,
-    is_whole: bool,
+    surroundings: Surroundings,
 ) -> CheckedImports:
-    """`is_whole` says that the subjects are all that is installed."""
     if not services.reader.scans:
         return CheckedImports(findings=(IMPORTS_NOT_CHECKED,))
     wanted = tuple(sorted(inputs.options.imports))
     roots = () if wanted else _roots(members, services)
     question = Question(roots, wanted, tuple(links.broken_libraries(members)))
     try:
-        stack = _stack(subjects, target, services, inputs, is_whole=is_whole)
+        stack = _stack(subjects, target, services, inputs, is_whole=surroundings.is_whole)
         report = services.imports.walk(stack, question, target.host)
     except OfflineError:
         message = "imports were not checked, because the cache lacks some of the packages' source"
         note = Finding(Code.UNVERIFIED, "note", None, message, "run once without --offline")
         return CheckedImports(findings=(note,))
 
-    cures = _cures(imports.shortfalls(report), members, target, services, inputs)
+    shortfalls = imports.shortfalls(report)
+    if not surroundings.is_python_known:
+        shortfalls = [shortfall for shortfall in shortfalls if shortfall.provider != PYTHON]
+    cures = _cures(shortfalls, members, target, services, inputs)
     versions = {name: str(member.version) for name, member in members.items()}
     versions[PYTHON] = target.host.python_text
-    is_asked_for = bool(wanted) or sum(m.requested for m in members.values()) <= _MANY_PACKAGES
-    findings = [
-        _weighed(imports.finding(cure.shortfall, versions, cure.remedy), cure.shortfall, is_whole)
-        for cure in cures
-    ]
+    is_asked_for = bool(wanted) or len(_leaves(members, services)) <= _MANY_PACKAGES
+    findings = []
+    for shortfall, remedy in cures:
+        error = imports.finding(shortfall, versions, remedy)
+        findings.append(_weighed(error, shortfall, subjects, surroundings))
     tops = {module.partition(".")[0] for module in wanted}
     owners = {each.name for each in stack if tops and tops & top_modules(each)}
     providers = {cure.shortfall.provider for cure in cures} | owners
@@ -96,9 +97,15 @@ def for_purpose(finding: Finding, checked: CheckedImports, members: Stack) -> Fi
     return finding._replace(severity="note", message=message)
 
 
+def _leaves(members: Stack, services: Services) -> list[str]:
+    """The packages that nothing else needs."""
+    is_nvidias = services.knowledge.toolkit.is_nvidias
+    return sorted(name for name in members if members[name].requested and not is_nvidias(name))
+
+
 def _roots(members: Stack, services: Services) -> tuple[str, ...]:
-    """The packages that nothing else needs. Of very many, only those that have to do with GPUs."""
-    leaves = sorted(name for name, member in members.items() if member.requested)
+    """The packages to import. Of very many, only those that have to do with GPUs are taken."""
+    leaves = _leaves(members, services)
     if len(leaves) <= _MANY_PACKAGES:
         return tuple(leaves)
     for_gpus = set(filter(services.knowledge.is_for_gpus, members))
@@ -167,11 +174,21 @@ def _cures(
     return [ImportCure(shortfall, "") for shortfall in shortfalls]
 
 
-def _weighed(error: Finding, shortfall: Shortfall, is_whole: bool) -> Finding:
-    """A list of pins need not name all that is installed, so a missing package is a warning."""
-    if is_whole or shortfall.provider:
+def _weighed(
+    error: Finding,
+    shortfall: Shortfall,
+    subjects: Mapping[str, Subject],
+    surroundings: Surroundings,
+) -> Finding:
+    """An error that rests on an assumption is a warning."""
+    parties = (subjects.get(name) for name in (shortfall.consumer, shortfall.provider))
+    if not (shortfall.provider or surroundings.is_whole):
+        condition = "unless more is installed than is listed"
+    elif any(subject and subject.is_listed_twice for subject in parties):
+        condition = "if the first version listed of each package is the one in use"
+    else:
         return error
-    return error._replace(severity="warning", message=f"unless more is installed, {error.message}")
+    return error._replace(severity="warning", message=f"{condition}, {error.message}")
 
 
 def _if_used(finding: Finding) -> Finding:

@@ -118,9 +118,8 @@ class PinReader:
         sdists = [file for file in named if file.url and not file.is_wheel and self._may_open(file)]
         if pin.folder:
             with contextlib.suppress(InputError, MalformedError):
-                return subject._replace(
-                    evidence=self._reader.source(pin.name, lambda: read_tree(pin.folder))
-                )
+                evidence = self._reader.source(pin.name, lambda: read_tree(pin.folder))
+                return subject._replace(evidence=evidence, folder=pin.folder)
         if pin.built and sdists and filenames.identify(sdists[0].filename):
             return self._from_sdist(subject._replace(source=self._source(pin)), sdists[0])
         if pin.built:
@@ -185,7 +184,7 @@ class PinReader:
 
     def _from_sdist(self, subject: Subject, sdist: File) -> Subject:
         describe = functools.partial(self._locator.sdist, "", sdist)
-        return subject._replace(evidence=self._reader.source(subject.name, describe))
+        return subject._replace(evidence=self._reader.source(subject.name, describe), file=sdist)
 
     def _same_on_pypi(self, name: str, version: Version) -> tuple[Listed, File] | None:
         """PyPI's wheel of a labelled version, if its own record of its build has that label."""
@@ -204,7 +203,7 @@ class PinReader:
         reachable = not self._services.plan.is_switched_off(file.url)
         lines = self._reader.files.metadata(file).requires if reachable else ()
         evidence = self._reader.wheel(file, self._environment.readable(lines))
-        size = file.size or 0
+        subject, size = subject._replace(file=file if reachable else None), file.size or 0
         return subject._replace(evidence=evidence, requires=lines, is_pure=file.is_pure, size=size)
 
 

@@ -1,11 +1,10 @@
 """Judging a stack that someone else chose."""
 
-from collections.abc import Collection
 from typing import NamedTuple
 
-from cwlock.auditing import assumptions, declared, leftovers, overwritten, unverified
+from cwlock.auditing import assumptions, declared, imports, leftovers, overwritten, unverified
 from cwlock.auditing.inference import audited_target
-from cwlock.auditing.subject import Subject
+from cwlock.auditing.subject import Subject, Surroundings
 from cwlock.compat.judge import Judge
 from cwlock.compat.model import Member, Stack
 from cwlock.evidence.services import Services
@@ -34,19 +33,6 @@ class Audit(NamedTuple):
     unsure: tuple[Finding, ...] = ()
 
 
-class Surroundings(NamedTuple):
-    """What is known of the place where a stack runs."""
-
-    # The names of the environment variables that are set.
-    variables: Collection[str] = ()
-    # The packages whose declared requirements the user has overridden.
-    overridden: Collection[str] = ()
-    # True if nothing more will be installed.
-    is_whole: bool = False
-    # The folders that the loader is told to search. Those of a lock start from site-packages.
-    folders: Collection[str] = ()
-
-
 def audit(
     subjects: list[Subject],
     spec: TargetSpec,
@@ -60,8 +46,10 @@ def audit(
     unused = leftovers.leftovers(judged, judge)
     in_use = {name: member for name, member in judged.items() if name not in unused}
     in_use = services.reader.rescan_uncertain(in_use, judge, is_whole=surroundings.is_whole)
-    members = in_use | {name: _as_unused(judged[name]) for name in sorted(unused)}
     by_name = {subject.name: subject for subject in subjects}
+    checked = imports.check(by_name, in_use, judge.target, services, inputs, surroundings)
+    in_use = judge.with_reach(in_use, checked.report)
+    members = in_use | {name: _as_unused(judged[name]) for name in sorted(unused)}
     added = {subject.name for subject in subjects if subject.bounds is not None}
 
     def review(stack: Stack) -> list[Finding]:
@@ -74,20 +62,23 @@ def audit(
     findings = assumptions.softened(as_assumed, in_use, doubts, judge, review)
     findings = [assumptions.on_assumed_machine(finding, spec) for finding in findings]
     unsure = [now for before, now in zip(as_assumed, findings, strict=True) if now != before]
+    findings += checked.findings
     findings += overwritten.clash_findings(by_name, members, knowledge)
     findings += [leftovers.note(unused)] if unused else []
     findings += unverified.unverified_findings(subjects, members, services, inputs)
     findings += assumptions.notes(by_name, members, knowledge)
     findings += unknown_accepted_codes(inputs, knowledge)
+    findings = [imports.for_purpose(finding, checked, members) for finding in findings]
     pinned = {name: member for name, member in in_use.items() if name not in added}
     of_pins = judge.review(pinned.values(), is_whole=False) if pinned != in_use else findings
+    errors_of_pins = {(each.code, each.package) for each in of_pins if each.severity == "error"}
     return Audit(
         judge.target,
         by_name,
         members,
         in_order(with_acceptances(findings, inputs)),
-        _providers(in_use, as_assumed, judge),
-        {(finding.code, finding.package) for finding in of_pins if finding.severity == "error"},
+        _providers(in_use, as_assumed, judge) | checked.providers,
+        errors_of_pins | {(Code.IMPORT_ERROR, name) for name in checked.of_pins},
         tuple(unsure),
     )
 

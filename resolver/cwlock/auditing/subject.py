@@ -1,11 +1,13 @@
-"""A package under audit."""
+"""A package under audit, and the place where it runs."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
 from cwlock.compat.model import Evidence
 from cwlock.evidence.installed import Installation, Installed
+from cwlock.index.page import File
 from cwlock.knowledge.base import Knowledge
 
 INSTALLED = "installed"
@@ -32,7 +34,25 @@ class Subject(NamedTuple):
     bounds: str | None = None
     lacks_wheel: bool = False
     is_listed_twice: bool = False
+    # Its Python source is read from one of these.
     installed: Installed | None = None
+    file: File | None = None
+    folder: str = ""
+
+
+class Surroundings(NamedTuple):
+    """What is known of the place where a stack runs."""
+
+    # The names of the environment variables that are set.
+    variables: Collection[str] = ()
+    # The packages whose declared requirements the user has overridden.
+    overridden: Collection[str] = ()
+    # True if nothing more will be installed.
+    is_whole: bool = False
+    # The folders that the loader is told to search. Those of a lock start from site-packages.
+    folders: Collection[str] = ()
+    # False if the Python version had to be assumed.
+    is_python_known: bool = True
 
 
 def version_of(text: str) -> Version | None:

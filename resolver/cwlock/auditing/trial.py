@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from cwlock.auditing import pin_files, stack
-from cwlock.auditing.stack import Audit, Surroundings
+from cwlock.auditing.stack import Audit
+from cwlock.auditing.subject import Surroundings
 from cwlock.auditing.unpinned import rests_on_a_provider
 from cwlock.compat import torch
 from cwlock.evidence.services import Services

@@ -18,8 +18,10 @@ def operators_on(found: Audit, name: str) -> set[str] | None:
 
 
 def rests_on_a_provider(error: Finding, found: Audit) -> bool:
-    """Whether a link fails with a provider, such as NumPy, whose version nothing fixes."""
-    if error.code not in ABOUT_LINKS or (error.code, error.package) in found.errors_of_pins:
+    """Whether a link or an import fails with a provider whose version nothing fixes."""
+    if (error.code, error.package) in found.errors_of_pins:
         return False
+    if error.code not in ABOUT_LINKS:
+        return error.code == Code.IMPORT_ERROR
     operators = (operators_on(found, name) for name in found.providers - {torch.NAME})
     return any(each is not None and "==" not in each for each in operators)

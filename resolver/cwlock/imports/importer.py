@@ -54,7 +54,7 @@ class Importer:
         """Whether a module can be found. None if that cannot be told."""
         if self.is_standard(name):
             if name in self._walk.interpreter.lacks:
-                return None if self._is_registered(name) else False
+                return None if name in self._registered else False
             return None if "." in name or name in self._walk.interpreter.optional else True
         if self.module(name):
             return True
@@ -68,7 +68,7 @@ class Importer:
         parent = self.imported(frame, parent_name) if parent_name else None
         if parent_name and not isinstance(parent, Module):
             return UNKNOWN
-        if self._is_registered(name) and name not in self.modules:
+        if name in self._registered and name not in self.modules:
             return self._state.doubt()
         if not (module := self.module(name)):
             if self._may_appear(frame, name):
@@ -125,47 +125,46 @@ class Importer:
             self._state.doubt()
         return Standard(name)
 
-    def _is_registered(self, name: str) -> bool:
-        return name in self._registered
-
     def _may_appear(self, frame: Frame, name: str) -> bool:
         """Whether a module that has no file might be importable all the same."""
-        if self._is_registered(name) or name.startswith(tuple(self._registered_prefixes)):
+        if name in self._registered or name.startswith(tuple(self._registered_prefixes)):
             return True
         parent_name, _, last = name.rpartition(".")
         parent = self.module(parent_name) if parent_name else None
         if parent and parent.package:
-            self.read(parent)
-            distribution = parent.location.distribution
-            return (
-                not (distribution and distribution.is_built)
-                or parent.location.kind == Kind.OPAQUE
-                or parent.has_own_path
-                or last == "__init__"
-                or parent.package in self._rerouting | self._aliasing
-                # An alias of another module is often put in `sys.modules` too, as os.path is.
-                or (parent.is_shallow and last in parent.names)
-            )
-        if name.startswith("_"):
-            # Compiled code makes such modules, and so does each build of Python.
-            return True
-        project = self._walk.hints.projects.get(name)
+            return self._may_appear_under(parent, last)
+        return self._may_come_from_elsewhere(frame, name)
+
+    def _may_appear_under(self, parent: Module, last: str) -> bool:
+        self.read(parent)
+        distribution = parent.location.distribution
+        return (
+            not (distribution and distribution.is_built)
+            or parent.location.kind == Kind.OPAQUE
+            or parent.has_own_path
+            or last == "__init__"
+            or parent.package in self._rerouting | self._aliasing
+            # An alias of another module is often put in `sys.modules` too, as os.path is.
+            or (parent.is_shallow and last in parent.names)
+        )
+
+    def _may_come_from_elsewhere(self, frame: Frame, name: str) -> bool:
+        """Whether a module that belongs to no package in the stack may be importable."""
+        walk, own = self._walk, frame.module.location.distribution
+        project = walk.hints.projects.get(name)
         if project in self._site.distributions:
             return self._site.may_be_elsewhere(name)
-        if not project:
-            if name in self._walk.interpreter.lacks:
-                return False
-            # A source may run with more on its path than its files show.
-            if (own := frame.module.location.distribution) and not own.is_built:
-                return True
-        if not (self._walk.question.is_whole and self._walk.interpreter.is_known):
+        if name in walk.interpreter.lacks and not project:
+            return False
+        # Compiled code makes private modules, and a source may run with more on its path.
+        if name.startswith("_") or (own and not own.is_built and not project):
             return True
-        if (
-            self._site.may_be_elsewhere(name)
-            or frame.module.package in self._rerouting | self._aliasing
-        ):
+        if not (walk.question.is_whole and walk.interpreter.is_known):
             return True
-        return any(self._is_vendored(name, package) for package in self._rerouting if package)
+        if frame.module.package in self._rerouting | self._aliasing:
+            return True
+        is_vendored = any(self._is_vendored(name, each) for each in self._rerouting if each)
+        return is_vendored or self._site.may_be_elsewhere(name)
 
     def _is_vendored(self, name: str, package: str) -> bool:
         parts = (f"/{name}/", f"/{name}.")

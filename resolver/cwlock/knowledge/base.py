@@ -75,7 +75,7 @@ class Knowledge:
         self.recipes.check(own.file)
         self._traits = _read_traits(shipped.table("package"), own.table("package"))
         rules = [rule for row in rows("rule") for rule in read_rules(row, hardware)]
-        _check_rule_ids(off, rules)
+        _check_rule_ids(set(off) - set(shipped.texts("retired-rules")), rules)
         self.codes = {rule.code for rule in rules}
         self.rules = [rule for rule in rules if rule.id not in off]
 
