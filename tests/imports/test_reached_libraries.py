@@ -70,3 +70,21 @@ def test_older_releases_are_not_read_one_by_one_to_keep_the_newest_torch(cwlock,
     answer = resolve(cwlock, "ext", "torch")
     assert (answer.versions["ext"], answer.versions["torch"]) == ("7", "2.9.0")
     assert len({request.path for request in server.requests(r"ext-.*\.whl$")}) <= 2
+
+
+@pytest.mark.parametrize(("code", "severity"), [("from . import ops", "error"), ("", "warning")])
+def test_the_same_holds_for_a_symbol_of_nvidias(cwlock, server, code, severity):
+    for version, symbols in {"12.1": ["cublasOld"], "12.2": ["cublasOld", "cublasNew"]}.items():
+        files = {"nvidia/lib/libcublas.so.12": library(needs=(), abi="", exports=symbols)}
+        server.add(wheel("nvidia-cublas-cu12", version, files=files))
+    files = {
+        "solver/__init__.py": code,
+        "solver/fine.so": library(
+            "sm_120", needs=["libcublas.so.12"], abi="", imports=["cublasOld"]
+        ),
+        "solver/ops.so": library(needs=["libcublas.so.12"], abi="", imports=["cublasNew"]),
+    }
+    server.add(wheel("solver", "1", ["nvidia-cublas-cu12"], files))
+    pins = "solver==1\nnvidia-cublas-cu12==12.1"
+    audited = ask(cwlock, "audit", "-", "--sm", "120", stdin=pins)
+    assert audited.finding("undefined-symbol")["severity"] == severity

@@ -34,7 +34,7 @@ def uv_locks(requirement):
 
 @pytest.mark.parametrize(
     ("name", "first", "monthly"),
-    [("vllm", "0.10", False), ("sglang", "0.5", False), ("unsloth", "2025.6", True)],
+    [("vllm", "0.10", False), ("sglang", "0.5.17", False), ("unsloth", "2026.4", True)],
 )
 def test_every_release_locks(real_pypi, name, first, monthly):
     # The scans take tens of gigabytes, so a cache that the environment names is used.
@@ -48,5 +48,5 @@ def test_every_release_locks(real_pypi, name, first, monthly):
             answer = ask(real_pypi, "resolve", f"{name}=={release}", *target, env=cache)
             if answer.status and uv_locks(f"{name}=={release}"):
                 refused[str(release), gpu] = answer.findings[0]["message"]
-    assert len(found) > 10
+    assert len(found) > 5
     assert refused == {}

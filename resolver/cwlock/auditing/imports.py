@@ -7,8 +7,9 @@ from typing import NamedTuple
 from packaging.version import Version
 
 from cwlock.auditing.subject import Subject, Surroundings
-from cwlock.compat import imports, links, torch
+from cwlock.compat import imports, torch
 from cwlock.compat.imports import Shortfall
+from cwlock.compat.judge import Judge
 from cwlock.compat.model import Stack
 from cwlock.errors import FetchError, OfflineError
 from cwlock.evidence.imports import Modules, top_modules
@@ -46,16 +47,16 @@ class CheckedImports(NamedTuple):
 def check(
     subjects: Mapping[str, Subject],
     members: Stack,
-    target: Target,
+    judge: Judge,
     services: Services,
     inputs: Inputs,
     surroundings: Surroundings,
 ) -> CheckedImports:
     if not services.reader.scans:
         return CheckedImports(findings=(IMPORTS_NOT_CHECKED,))
-    wanted = tuple(sorted(inputs.options.imports))
+    target, wanted = judge.target, tuple(sorted(inputs.options.imports))
     roots = () if wanted else _roots(members, services)
-    question = Question(roots, wanted, tuple(links.broken_libraries(members)))
+    question = Question(roots, wanted, judge.broken_libraries(members))
     try:
         stack = _stack(subjects, target, services, inputs, is_whole=surroundings.is_whole)
         report = services.imports.walk(stack, question, target.host)

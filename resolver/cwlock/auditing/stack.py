@@ -47,7 +47,7 @@ def audit(
     in_use = {name: member for name, member in judged.items() if name not in unused}
     in_use = services.reader.rescan_uncertain(in_use, judge, is_whole=surroundings.is_whole)
     by_name = {subject.name: subject for subject in subjects}
-    checked = imports.check(by_name, in_use, judge.target, services, inputs, surroundings)
+    checked = imports.check(by_name, in_use, judge, services, inputs, surroundings)
     in_use = judge.with_reach(in_use, checked.report)
     members = in_use | {name: _as_unused(judged[name]) for name in sorted(unused)}
     added = {subject.name for subject in subjects if subject.bounds is not None}

@@ -21,7 +21,7 @@ from cwlock.compat.model import (
 )
 from cwlock.compat.nvidia.judge import NvidiaJudge
 from cwlock.findings import SEVERITIES, Code, Finding
-from cwlock.imports.model import Report
+from cwlock.imports.model import Report, installed_path
 from cwlock.knowledge.base import Knowledge, Rules, without_cuda
 from cwlock.knowledge.rules import Rule
 from cwlock.target.model import Amd, Intel, Nvidia, Target
@@ -60,9 +60,18 @@ class Judge:
         """Return the stack with what its imports reach, which decides how much a fault matters."""
         members = {name: reach.with_reach(member, report) for name, member in stack.items()}
         for name, member in members.items():
-            if reach.is_made_for_other_gpus(member, self.target.device):
+            is_for_others = reach.is_made_for_other_gpus(member, self.target.device)
+            if is_for_others or member.reach.failed_libraries != stack[name].reach.failed_libraries:
                 members[name] = self.judged(member)
         return members
+
+    def broken_libraries(self, stack: Stack) -> tuple[tuple[str, str], ...]:
+        """Return the package and the installed path of each library that does not load."""
+        faults = self.faults(stack, is_whole=False)
+        found = {(f.finding.package or "", library.path) for f in faults for library in f.broken}
+        for member in stack.values():
+            found.update((member.name, path) for path in loader.refused(member, self.target.host))
+        return tuple(sorted((name, installed_path(path)) for name, path in found))
 
     def _without_optional_libraries(self, member: Member) -> Member:
         optional, evidence = self.knowledge.traits(member.name).optional_libraries, member.evidence

@@ -13,7 +13,6 @@ from cwlock.binary.symbols import readable
 from cwlock.compat import torch
 from cwlock.compat.model import Bound, Fault, Inferred, Member, Stack
 from cwlock.findings import Code, Finding, Severity
-from cwlock.imports.model import installed_path
 from cwlock.knowledge.base import Knowledge
 from cwlock.knowledge.libraries import Interface
 from cwlock.target.names import normalise
@@ -65,21 +64,9 @@ def _failure(member: Member, version: Version, torch_facts: Facts) -> _Failure:
     # A stub that only loads its neighbours calls nothing in torch, so its loading proves nothing.
     are_all_broken = all(library in broken for library in users if library.abi)
     is_for_torch = torch.declared_requirement(member) or torch.NAME in member.reach.imports
-    stops_import = any(library.path in member.reach.failed_libraries for library in broken)
+    stops_import = any(member.reach.fails_at(library.path) for library in broken)
     is_fatal = stops_import or bool(lacking and are_all_broken and is_for_torch)
     return _Failure(lacking, broken, is_fatal)
-
-
-def broken_libraries(stack: Stack) -> Iterator[tuple[str, str]]:
-    """Give the package and the path of each library that does not link with the stack's torch."""
-    torch_member = stack.get(torch.NAME)
-    if torch_member and torch_member.facts:
-        for member in stack.values():
-            if member.facts and torch.is_extension(member):
-                failure = _failure(member, torch_member.version, torch_member.facts)
-                yield from sorted(
-                    (member.name, installed_path(each.path)) for each in failure.broken
-                )
 
 
 def torch_faults(stack: Stack, knowledge: Knowledge) -> Iterator[Fault]:
@@ -133,7 +120,7 @@ def _torch_fault(
     member: Member, torch_member: Member, facts: Facts, knowledge: Knowledge
 ) -> Fault | None:
     name = member.name
-    lacking, _, is_fatal = _failure(member, torch_member.version, facts)
+    lacking, broken, is_fatal = _failure(member, torch_member.version, facts)
     if cause := _why_unverified(member, torch_member.version, facts, is_failing=bool(lacking)):
         message = f"whether {member} links with {torch_member} is not verified: {cause}"
         return Fault(
@@ -156,9 +143,9 @@ def _torch_fault(
     text = f"a {torch.NAME} that it links with"
     preferred = Bound(name, torch.NAME, text, why, partial(_links_fully, member), certain=False)
     if not is_fatal:
-        return Fault(finding, (preferred,))
+        return Fault(finding, (preferred,), frozenset(broken))
     required = preferred._replace(suits=partial(_links_in_part, member), certain=True)
-    return Fault(finding, (required, preferred))
+    return Fault(finding, (required, preferred), frozenset(broken))
 
 
 def _why_unverified(member: Member, version: Version, facts: Facts, *, is_failing: bool) -> str:

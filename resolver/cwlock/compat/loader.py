@@ -58,6 +58,14 @@ def findings(member: Member, judgement: Judgement, host: Host) -> Iterator[Findi
         yield from _header_findings(member, member.evidence.facts, judgement, host)
 
 
+def refused(member: Member, host: Host) -> list[str]:
+    """Return the paths of the libraries that ask for an executable stack, if glibc refuses one."""
+    headers = member.facts.headers if member.facts else None
+    if not (headers and refuses_executable_stack(host)):
+        return []
+    return [path for path in headers.executable_stack if _fits(path, headers, host)]
+
+
 def _header_findings(
     member: Member, facts: Facts, judgement: Judgement, host: Host
 ) -> Iterator[Finding]:
@@ -68,10 +76,13 @@ def _header_findings(
             hint = "run once without --offline, or make its catalogue again"
             yield Finding.about(member.name, Code.UNVERIFIED, "warning", text, hint)
         return
-    paths = [path for path in headers.executable_stack if _fits(path, headers, host)]
-    if not (is_strict and paths):
+    if not (paths := refused(member, host)):
         return
-    essential = [path for path in paths if _is_essential(path, headers, judgement.loaded)]
+    essential = [
+        path
+        for path in paths
+        if member.reach.fails_at(path) or _is_essential(path, headers, judgement.loaded)
+    ]
     name = (essential or paths)[0].rpartition("/")[2]
     text = f"{{its}} {name} asks for an executable stack, which glibc {host.system} refuses"
     hint = "use another release, or clear the flag with `patchelf --clear-execstack`"

@@ -10,6 +10,7 @@ from packaging.version import Version
 from cwlock.binary.facts import Facts, Image, Library
 from cwlock.dotted import Dotted
 from cwlock.findings import Code, Finding, Remedy, Verdict
+from cwlock.imports.model import installed_path
 from cwlock.knowledge.recipes import Recipe
 from cwlock.knowledge.rules import Rule
 from cwlock.target.names import normalise
@@ -95,13 +96,17 @@ class Judgement(NamedTuple):
 class Reach(NamedTuple):
     """What importing the requested packages certainly does with a package.
 
-    `imports` are the packages that it imports in turn. `failed_libraries` are the paths of those of
-    its libraries that do not link, and without which the import cannot go on.
+    `imports` are the packages that it imports in turn. `failed_libraries` are the installed paths
+    of those of its libraries that do not load, and without which the import cannot go on.
     """
 
     is_imported: bool = False
     imports: tuple[str, ...] = ()
     failed_libraries: frozenset[str] = frozenset()
+
+    def fails_at(self, path: str) -> bool:
+        """Whether the import fails at the library that has this path in the wheel."""
+        return installed_path(path) in self.failed_libraries
 
 
 class Member(NamedTuple):
@@ -177,10 +182,14 @@ class Bound(NamedTuple):
 
 
 class Fault(NamedTuple):
-    """A finding that two packages do not link, and the bounds that would avoid the problem."""
+    """A finding that two packages do not link, and the bounds that would avoid the problem.
+
+    The `broken` libraries are those of the finding's package that do not load because of it.
+    """
 
     finding: Finding
     bounds: tuple[Bound, ...] = ()
+    broken: frozenset[Library] = frozenset()
 
 
 class Weight(Enum):

@@ -3,19 +3,18 @@
 from cwlock.binary.facts import Image
 from cwlock.compat.model import Member, Reach
 from cwlock.findings import Code
-from cwlock.imports.model import Report, installed_path
+from cwlock.imports.model import Report
 from cwlock.knowledge import imports as facts
 from cwlock.target.model import Device
 
 
 def with_reach(member: Member, report: Report) -> Member:
-    failed = {each.library for each in report.absences if each.provider == member.name}
-    paths = (library.path for library in member.libraries)
+    own = (absence for absence in report.absences if absence.provider == member.name)
     return member._replace(
         reach=Reach(
             is_imported=member.name in report.imported,
             imports=report.imported.get(member.name, ()),
-            failed_libraries=frozenset(path for path in paths if installed_path(path) in failed),
+            failed_libraries=frozenset(absence.library for absence in own if absence.library),
         )
     )
 

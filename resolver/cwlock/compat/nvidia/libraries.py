@@ -90,7 +90,8 @@ def _missing_files(
     if not absent:
         return None
     is_needed_at_import = any(file in linked and file.wheel in declared for file in absent)
-    is_fatal = is_needed_at_import and (member.requested or member.name == torch.NAME)
+    is_loaded = member.requested or member.reach.is_imported or member.name == torch.NAME
+    is_fatal = is_needed_at_import and is_loaded
     listed = ", ".join(filenames[file] for file in absent)
     message = f"{member} needs {listed}, which nothing in this stack supplies"
     remedy = _advice_to_add(supply, member, absent)
@@ -162,7 +163,9 @@ def _undefined_symbols(supply: Supply, member: Member, libraries: list[Library])
     for name, lacking in failing.items():
         library = max(lacking, key=lambda library: bool(library.groups))
         is_fatal = is_loaded and (bool(library.groups) or len(lacking) == len(libraries))
-        yield _too_old(member, supply.stack[name], library, lacking[library], is_fatal)
+        is_fatal = is_fatal or any(member.reach.fails_at(each.path) for each in lacking)
+        fault = _too_old(member, supply.stack[name], library, lacking[library], is_fatal)
+        yield fault._replace(broken=frozenset(lacking))
 
 
 def _first_undefined(symbols: list[str], suppliers: list[Member]) -> str | None:

@@ -66,7 +66,7 @@ class Scanner:
         """As `approves`, now that it is known which packages and libraries an import loads."""
         before, learned = self.stack(solution), []
         for name, member in self._judge.with_reach(before, report).items():
-            if member.judgement.verdict == before[name].judgement.verdict:
+            if member.judgement == before[name].judgement:
                 self.members[solution[name]] = member
             else:
                 learned.append(self._learn(solution[name], member, solution))

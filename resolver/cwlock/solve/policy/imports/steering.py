@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from cwlock.compat import imports, links
+from cwlock.compat import imports
 from cwlock.compat.imports import OWN_PROJECT, Shortfall
 from cwlock.compat.model import Stack
 from cwlock.evidence.imports import Modules
@@ -65,7 +65,7 @@ class ImportSteering:
         question = Question(
             tuple(context.roots.requested),
             tuple(sorted(context.problem.inputs.options.imports)),
-            tuple(links.broken_libraries(stack)),
+            context.judge.broken_libraries(stack),
             # The user may install for themselves what they have excluded.
             is_whole=not context.roots.exclusions,
         )
