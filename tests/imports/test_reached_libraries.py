@@ -77,12 +77,13 @@ def test_the_same_holds_for_a_symbol_of_nvidias(cwlock, server, code, severity):
     for version, symbols in {"12.1": ["cublasOld"], "12.2": ["cublasOld", "cublasNew"]}.items():
         files = {"nvidia/lib/libcublas.so.12": library(needs=(), abi="", exports=symbols)}
         server.add(wheel("nvidia-cublas-cu12", version, files=files))
+    needs = ["libcublas.so.12"]
     files = {
         "solver/__init__.py": code,
         "solver/fine.so": library(
             "sm_120", needs=["libcublas.so.12"], abi="", imports=["cublasOld"]
         ),
-        "solver/ops.so": library(needs=["libcublas.so.12"], abi="", imports=["cublasNew"]),
+        "solver/ops.so": library(needs=needs, abi="", imports=["cublasNew"]),
     }
     server.add(wheel("solver", "1", ["nvidia-cublas-cu12"], files))
     pins = "solver==1\nnvidia-cublas-cu12==12.1"

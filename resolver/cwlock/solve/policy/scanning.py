@@ -179,7 +179,7 @@ class Scanner:
     def _learn_from_links(self, solution: Solution, *, with_preferences: bool = False) -> bool:
         """A mere preference waits for the imports, which may show it to be a need."""
         roots, learned = self._context.roots, False
-        for finding, bounds in self._judge.faults(self.stack(solution), is_whole=False):
+        for finding, bounds, _ in self._judge.faults(self.stack(solution), is_whole=False):
             if roots.accepts(finding.code, finding.package):
                 continue
             for bound in bounds:
