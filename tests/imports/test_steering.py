@@ -7,6 +7,7 @@ from packaging.pylock import Pylock
 
 from support.answers import pin_runtime, publish, resolve
 from support.native import library
+from support.team import succeed
 from support.wheels import extension, sdist, torch, wheel
 
 OLD, NEW = "def old(): pass\n", "def new(): pass\n"
@@ -296,3 +297,11 @@ def test_a_dependency_for_other_gpus_is_a_note_unless_it_is_needed(
     (finding,) = (f for f in answer.findings if "no code for sm_80" in f["message"])
     assert (finding["severity"], answer.status) == (severity, severity == "error")
     assert resolve(cwlock, name, sm="80").status == 1
+
+
+def test_uv_installs_an_undeclared_dependency_after_the_export(cwlock, server):
+    publish(server, wheel("requests", "2"), package("app", "1", "import requests"))
+    project = '[project]\nname = "demo"\nversion = "1"\nrequires-python = ">=3.11"\n'
+    cwlock.write("pyproject.toml", f'{project}dependencies = ["app"]\n')
+    succeed(cwlock, "cwlock resolve --gpu none && cwlock export --format uv --merge")
+    succeed(cwlock, "uv run python -c 'import app' && cwlock check")

@@ -16,11 +16,14 @@ from cwlock.imports.outline import Outline
 from cwlock.imports.patches import Patches
 from cwlock.imports.site import Kind, Location, Site
 from cwlock.imports.state import Exit, OutOfSteps, State
-from cwlock.imports.values import Function, Module, Raised, Value
+from cwlock.imports.values import Function, Module, Raised, Undecided, Value
 
 _STEPS_FOR_A_MODULE = 300_000
 # A chain of imports takes a dozen of Python's frames for each module in it.
 _RECURSION_LIMIT = 5_000
+
+# Source can combine values in ways that no model foresees. The rest of that module is then unknown.
+_BEYOND_THE_READER = (OutOfSteps, RecursionError, Undecided, TypeError, ValueError, LookupError)
 
 # Parsed modules by their content. Walks share these, since releases share most of their files.
 Outlines = dict[bytes, Outline | None]
@@ -86,7 +89,7 @@ class Walk:
             for statement in body:
                 try:
                     statements.run_block(frame, [statement])
-                except (OutOfSteps, RecursionError):
+                except _BEYOND_THE_READER:
                     module.open()
                     module.may_fail = True
                     return
@@ -115,7 +118,7 @@ class Walk:
             return None
         if content not in self._outlines:
             self._outlines[content] = None
-            with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+            with contextlib.suppress(SyntaxError, MemoryError, *_BEYOND_THE_READER):
                 self._outlines[content] = Outline(content)
         return self._outlines[content]
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from cwlock.findings import Code
 from cwlock.inputs.export_record import DEFAULT_GROUPS, GROUPS, as_list
 from cwlock.inputs.model import Part
 from cwlock.inputs.requirement import split
@@ -137,8 +138,8 @@ class Writer:
         self._default_groups(defaults)
 
     def _group_items(self, fork: Fork, common: set[Part]) -> list[Any]:
-        """The content of a fork's group: its default extras and groups beyond `common`, and its
-        pins.
+        """The content of a fork's group: its default extras and groups beyond `common`, the
+        packages that are imported without being declared, and its pins.
         """
         forks, project = self._forks, self._file.get("project.name")
         items: list[Any] = []
@@ -150,6 +151,9 @@ class Writer:
                 items.append(forks.with_marker(fork, f"{project}[{name}]"))
             else:
                 self._notes.append(f"the extra {name} needs `uv sync --extra {name}`")
+        # A constraint installs nothing, and no metadata asks for these.
+        undeclared = {f.package for f in fork.lock.findings if f.code == Code.UNDECLARED_DEPENDENCY}
+        items += [forks.with_marker(fork, name) for name in fork.entries if name in undeclared]
         return items + [
             self._pin(fork, name) for name in fork.entries if forks.is_pinned_in_group(fork, name)
         ]
