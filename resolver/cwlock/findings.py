@@ -226,6 +226,12 @@ IMPORTS_NOT_CHECKED = Finding(
 )
 
 
+IMPORTS_NOT_CACHED = IMPORTS_NOT_CHECKED._replace(
+    message="imports were not checked, because the cache lacks some of the packages' source",
+    remedy="run once without --offline",
+)
+
+
 def in_order(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     """Sort findings with errors first, and drop duplicates. The input's order does not matter."""
 

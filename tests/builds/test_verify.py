@@ -76,7 +76,7 @@ def test_a_failure_is_given_its_cause(cwlock, synced, verify, failure, cause):
 
 def test_without_a_gpu_it_does_the_imports_and_says_so(cwlock, synced, verify):
     driver = "raise ImportError('libcuda.so.1: cannot open shared object file')"
-    broken = "import importlib; importlib.import_module('tnesba'[::-1])"
+    broken = "import importlib; importlib.import_module(b'absent'.decode())"
     synced(package("ours"), package("driven", driver), package("broken", broken))
     probe(cwlock, "raise SystemExit(1)")
     answer = verify(gpu="")

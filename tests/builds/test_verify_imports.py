@@ -20,9 +20,13 @@ def package(name, version, code="", requires=(), module=None):
     return wheel(name, str(version), requires, {f"{module or name}/__init__.py": code})
 
 
+def computed(text):
+    return f"bytes.fromhex({text.encode().hex()!r}).decode()"
+
+
 def uses(module, name=""):
-    code = f"import importlib\nfound = importlib.import_module({module[::-1]!r}[::-1])\n"
-    return code + (f"getattr(found, {name[::-1]!r}[::-1])\n" if name else "")
+    code = f"import importlib\nfound = importlib.import_module({computed(module)})\n"
+    return code + (f"getattr(found, {computed(name)})\n" if name else "")
 
 
 def checks(name, condition, message):
@@ -32,7 +36,7 @@ def checks(name, condition, message):
         "    major = int(importlib.metadata.version(name).split('.')[0])\n"
         f"    if not {condition}:\n"
         f"        raise ImportError({message!r})\n"
-        f"check({name[::-1]!r}[::-1])\n"
+        f"check({computed(name)})\n"
     )
 
 

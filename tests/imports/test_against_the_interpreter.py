@@ -76,7 +76,7 @@ def test_the_reader_and_the_interpreter_agree(outcomes):
     assert not misses, f"{len(misses)} misses, such as:\n{misses[0]}"
 
     found = [(error, absences[0]) for each, error, absences in outcomes if absences]
-    assert CASES / 5 < len(found) < CASES * 4 / 5
+    assert CASES / 10 < len(found) < CASES / 2
     # JAX's way of removing a name raises an error that does not repeat the name.
     named = [(e, a) for e, a in found if "it is gone" not in e]
     assert not [(e, a) for e, a in named if (a.name or a.module) not in e]

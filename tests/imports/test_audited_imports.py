@@ -38,7 +38,7 @@ def test_an_unpinned_provider_makes_it_a_warning(cwlock):
 def test_pins_need_not_list_all_that_is_installed(cwlock, server):
     publish(server, package("fetcher", "1", "import requests"), wheel("requests", "2"))
     publish(server, package("plugin", "1", "import pkg_resources"), wheel("setuptools", "82"))
-    missing = audit(cwlock, "fetcher==1").finding("import-error")
+    missing = audit(cwlock, "fetcher==1").finding("undeclared-dependency")
     assert (missing["severity"], missing["hint"]) == (
         "warning",
         "add requests to your requirements",

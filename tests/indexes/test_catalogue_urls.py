@@ -1,6 +1,7 @@
 """Catalogues that a setting names by URL, and catalogue files as people keep them."""
 
 import os
+import random
 import zipfile
 
 import pytest
@@ -11,7 +12,11 @@ from support.native import library
 from support.server import closed_port
 from support.wheels import extension, wheel
 
-NEW = "sm_80 sm_90 sm_120"
+NEW, SIZE = "sm_80 sm_90 sm_120", 600_000
+
+
+def large_extension(version):
+    return extension("ext", version, random.Random(0).randbytes(SIZE), NEW, requires=())
 
 
 def share(cwlock, server, host):
@@ -25,18 +30,18 @@ def share(cwlock, server, host):
 
 @pytest.fixture
 def url(cwlock, server, other_server):
-    server.add(extension("ext", "1", NEW, requires=()))
+    server.add(large_extension("1"))
     return share(cwlock, server, other_server)
 
 
 def locked(cwlock, server, *args, cache="fresh", **env):
-    """The answer, and whether a wheel was read for it."""
+    """The answer, and whether a wheel was scanned for it. Its modules are read in any case."""
     server.log.clear()
     answer = resolve(
         cwlock, "ext", "-U", *args, env={"CWLOCK_CACHE_DIR": cwlock.cache / cache, **env}
     )
     assert answer.status == 0, answer
-    return answer, bool(server.requests(r"\.whl$"))
+    return answer, server.bytes_sent(r"\.whl$") > SIZE / 2
 
 
 def test_it_is_cached_revalidated_and_used_offline(cwlock, server, other_server, url):
@@ -46,7 +51,7 @@ def test_it_is_cached_revalidated_and_used_offline(cwlock, server, other_server,
     assert [request.status for request in other_server.log] == [200, 200, 304, 304]
     assert "catalogue" not in locked(cwlock, server, "--offline")[0].result.err
 
-    server.add(extension("ext", "2", NEW, requires=()))
+    server.add(large_extension("2"))
     share(cwlock, server, other_server)
     answer, is_read = locked(cwlock, server)
     assert (answer.versions, is_read) == ({"ext": "2"}, False)

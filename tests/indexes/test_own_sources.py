@@ -5,6 +5,7 @@ import subprocess
 from packaging.pylock import Pylock
 
 from support.answers import EVERY_INDEX, ask, publish, resolve
+from support.project import ext
 from support.wheels import extension, torch, wheel
 
 NEW = "sm_80 sm_90 sm_120"
@@ -95,7 +96,7 @@ def test_given_hashes_are_enforced(cwlock, server):
 
 def test_a_catalogue_saves_the_scans_and_changes_no_byte(cwlock, server, tmp_path):
     for version, sms in (("1.0", NEW), ("1.1.0", NEW), ("1.1.1", NEW), ("2.0", "sm_80 sm_90")):
-        server.add(extension("ext", version, sms, abi="", requires=()))
+        server.add(ext(version, sms, size=600_000))
     build = ("index", "build", "ext", "-o", "team.txt", "--platform", "linux-x86_64", "--json")
     assert [cwlock(*build).json["added"] for _ in range(2)] == [3, 0]
     assert len(cwlock("index", "query", "ext<2", "-o", "team.txt", "--json").json["wheels"]) == 2
@@ -106,7 +107,8 @@ def test_a_catalogue_saves_the_scans_and_changes_no_byte(cwlock, server, tmp_pat
         env = {"CWLOCK_CATALOGUE": catalogue, "CWLOCK_CACHE_DIR": tmp_path / catalogue}
         assert resolve(cwlock, "ext", "-U", env=env).versions == {"ext": "1.1.1"}
         locks.append((cwlock.folder / "pylock.toml").read_bytes())
-        reads.append(bool(server.requests(r"\.whl$")))
+        # Its modules are read in any case.
+        reads.append(server.bytes_sent(r"\.whl$") > 300_000)
     assert (locks[0], reads) == (locks[1], [True, False])
 
 

@@ -42,7 +42,7 @@ def test_case(real_pypi, cache, case):
     if case["expected"] == "no error":
         warnings = [f["message"] for f in answer.findings if f["severity"] == "warning"]
         assert not answer.codes("error"), answer.findings
-        assert "import-error" not in {f["code"] for f in answer.findings}, answer.findings
+        assert "import-error" not in dict(answer.codes()), warnings
         assert len(warnings) <= MAX_WARNINGS, warnings
         return
     severities = ("error", "warning") if "warning" in case["expected"] else ("error",)

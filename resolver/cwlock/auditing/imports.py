@@ -15,7 +15,7 @@ from cwlock.errors import FetchError, OfflineError
 from cwlock.evidence.imports import Modules, top_modules
 from cwlock.evidence.services import Services
 from cwlock.evidence.source_modules import InstalledModules, NoModules, UnknownModules
-from cwlock.findings import IMPORTS_NOT_CHECKED, Code, Finding
+from cwlock.findings import IMPORTS_NOT_CACHED, IMPORTS_NOT_CHECKED, Code, Finding, Severity
 from cwlock.imports.model import PYTHON, Question, Report
 from cwlock.index.page import File
 from cwlock.inputs.model import Inputs
@@ -23,8 +23,9 @@ from cwlock.solve import ImportCure, import_cures
 from cwlock.target.model import Target
 from cwlock.target.names import name_in
 
-# An environment with more top-level packages than this is for many things, such as a notebook's.
-_MANY_PACKAGES = 25
+# An environment with more top-level packages than this is for many things. One with more than
+# the second number is a hosted notebook's or the like, and always holds some that are broken.
+_MANY_PACKAGES, _A_WHOLE_IMAGE = 25, 100
 # pip leaves these out of a freeze.
 _OFTEN_UNLISTED = ("setuptools", "pip")
 
@@ -61,27 +62,23 @@ def check(
         stack = _stack(subjects, target, services, inputs, is_whole=surroundings.is_whole)
         report = services.imports.walk(stack, question, target.host)
     except OfflineError:
-        message = "imports were not checked, because the cache lacks some of the packages' source"
-        note = Finding(Code.UNVERIFIED, "note", None, message, "run once without --offline")
-        return CheckedImports(findings=(note,))
+        return CheckedImports(findings=(IMPORTS_NOT_CACHED,))
 
-    shortfalls = imports.shortfalls(report)
-    if not surroundings.is_python_known:
-        shortfalls = [shortfall for shortfall in shortfalls if shortfall.provider != PYTHON]
+    shortfalls = _reportable(report, subjects, surroundings)
     cures = _cures(shortfalls, members, target, services, inputs)
     versions = {name: str(member.version) for name, member in members.items()}
     versions[PYTHON] = target.host.python_text
-    is_asked_for = bool(wanted) or len(_leaves(members, services)) <= _MANY_PACKAGES
+    leaves = 0 if wanted else len(_leaves(members, services))
     findings = []
     for shortfall, remedy in cures:
         error = imports.finding(shortfall, versions, remedy)
-        findings.append(_weighed(error, shortfall, subjects, surroundings))
+        findings.append(_among_many(_weighed(error, shortfall, subjects, surroundings), leaves))
     tops = {module.partition(".")[0] for module in wanted}
     owners = {each.name for each in stack if tops and tops & top_modules(each)}
     providers = {cure.shortfall.provider for cure in cures} | owners
     return CheckedImports(
         report,
-        tuple(findings if is_asked_for else map(_if_used, findings)),
+        tuple(findings),
         frozenset(providers & members.keys()),
         frozenset(c.shortfall.blamed for c in cures if _is_between_pins(c.shortfall, subjects)),
         _with_dependencies(report.imported, members) if _are_known(wanted, stack) else None,
@@ -175,6 +172,20 @@ def _cures(
     return [ImportCure(shortfall, "") for shortfall in shortfalls]
 
 
+def _reportable(
+    report: Report, subjects: Mapping[str, Subject], surroundings: Surroundings
+) -> list[Shortfall]:
+    """The report's shortfalls, less those that come only from what the input does not tell."""
+    shortfalls = imports.shortfalls(report)
+    if not surroundings.is_python_known:
+        shortfalls = [shortfall for shortfall in shortfalls if shortfall.provider != PYTHON]
+    # An audit of pins knows the dependencies only of the packages whose wheels it has.
+    are_all_known = all(subject.file and subject.file.is_wheel for subject in subjects.values())
+    if not (are_all_known or surroundings.is_whole):
+        shortfalls = [shortfall for shortfall in shortfalls if shortfall.provider]
+    return shortfalls
+
+
 def _weighed(
     error: Finding,
     shortfall: Shortfall,
@@ -182,20 +193,25 @@ def _weighed(
     surroundings: Surroundings,
 ) -> Finding:
     """An error that rests on an assumption is a warning."""
-    parties = (subjects.get(name) for name in (shortfall.consumer, shortfall.provider))
-    if not (shortfall.provider or surroundings.is_whole):
-        condition = "unless more is installed than is listed"
-    elif any(subject and subject.is_listed_twice for subject in parties):
-        condition = "if the first version listed of each package is the one in use"
-    else:
-        return error
-    return error._replace(severity="warning", message=f"{condition}, {error.message}")
+    consumer, provider = subjects.get(shortfall.consumer), subjects.get(shortfall.provider)
+    is_listed = surroundings.is_whole or (provider and provider.bounds is None)
+    if consumer and not (shortfall.first.provider or is_listed):
+        # Pins need not list all that is installed, and the module may be there all the same.
+        message = f"with what an installer would add today, {error.message}"
+        return error._replace(code=Code.UNDECLARED_DEPENDENCY, severity="warning", message=message)
+    if any(subject and subject.is_listed_twice for subject in (consumer, provider)):
+        message = f"if the first version listed of each package is the one in use, {error.message}"
+        return error._replace(severity="warning", message=message)
+    return error
 
 
-def _if_used(finding: Finding) -> Finding:
-    """Among very many packages, the one that fails may be one that nobody uses."""
+def _among_many(finding: Finding, leaves: int) -> Finding:
+    """Among many packages, the one that fails may be one that nobody uses."""
+    if leaves <= _MANY_PACKAGES:
+        return finding
     message = f"{finding.message}; --import says which modules matter here"
-    return finding._replace(severity="warning", message=message)
+    severity: Severity = "warning" if leaves <= _A_WHOLE_IMAGE else "note"
+    return finding._replace(severity=severity, message=message)
 
 
 def _is_between_pins(shortfall: Shortfall, subjects: Mapping[str, Subject]) -> bool:

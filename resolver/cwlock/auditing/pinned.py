@@ -180,7 +180,8 @@ class PinReader:
         if first.files and not first.page.native and not any(f.is_wheel for f in first.files):
             return self._from_sdist(subject, first.page.locate(first.files[0]))
         doubt = f"no wheel of it fits {self._host.described}, so an installer would build it"
-        return subject._replace(evidence=Unread(doubt), lacks_wheel=True)
+        sdists = (first.page.locate(file) for file in first.files if not file.is_wheel)
+        return subject._replace(evidence=Unread(doubt), lacks_wheel=True, file=next(sdists, None))
 
     def _from_sdist(self, subject: Subject, sdist: File) -> Subject:
         describe = functools.partial(self._locator.sdist, "", sdist)

@@ -22,14 +22,14 @@ def with_reach(member: Member, report: Report) -> Member:
 def is_made_for_other_gpus(member: Member, device: Device) -> bool:
     """Whether its kernels are written for particular GPUs, and not for GPUs in general.
 
-    They then use the instructions of one generation, or start at a recent one. Kernels that
-    merely end before the target's generation are out of date.
+    They then use the instructions of one generation, or cover several from a recent one on.
+    Kernels that merely end before the target's generation are out of date.
     """
     images = [image for image in member.judgement.images if isinstance(image, Image)]
     if not images or member.name in facts.reach().loaded_later:
         return False
-    if len({image.sm // 10 for image in images}) == 1 and any(image.suffix for image in images):
-        return True
+    if len({image.sm // 10 for image in images}) == 1:
+        return any(image.suffix for image in images)
     first = min(image.sm for image in images)
     return first >= facts.reach().recent_sm and any(gpu.sm < first for gpu in device.nvidia_gpus)
 

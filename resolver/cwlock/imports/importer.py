@@ -106,6 +106,8 @@ class Importer:
             if (module := self.modules.get(key)) and module is not value:
                 # A stand-in also takes the place of a module that failed.
                 module.is_replaced, module.failure = True, None
+                if module is not frame.running:
+                    module.open()
             self._registered.add(key)
         elif isinstance(key, Partial) and key.prefix:
             self._registered_prefixes.add(key.prefix)
@@ -143,6 +145,7 @@ class Importer:
             or parent.location.kind == Kind.OPAQUE
             or parent.has_own_path
             or last == "__init__"
+            or bool(parent.outline and parent.outline.adds_import_hook)
             or parent.package in self._rerouting | self._aliasing
             # An alias of another module is often put in `sys.modules` too, as os.path is.
             or (parent.is_shallow and last in parent.names)

@@ -70,6 +70,10 @@ class Outline:
         """
         return any(_BINDS_BY_TEXT.search(body) for body in self._top_bodies)
 
+    @property
+    def adds_import_hook(self) -> bool:
+        return "meta_path" in self._text
+
     def body(self, function: ast.FunctionDef) -> list[ast.stmt] | None:
         """A function's statements. None if they cannot be parsed."""
         if function not in self._parsed:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cwlock import __version__
 from cwlock.dotted import Dotted
 from cwlock.errors import InputError
-from cwlock.findings import IMPORTS_NOT_CHECKED
+from cwlock.findings import IMPORTS_NOT_CACHED, IMPORTS_NOT_CHECKED
 from cwlock.index.plan import enabled_names
 from cwlock.inputs.collect import collect
 from cwlock.inputs.model import Inputs, Invocation
@@ -65,7 +65,8 @@ class Task(NamedTuple):
         has_unscanned_wheel = any(
             entry.verdict == "unknown" and entry.action == "wheel" for entry in old.entries
         )
-        return not (scan and (has_unscanned_wheel or IMPORTS_NOT_CHECKED in old.findings))
+        lacks_imports = not {IMPORTS_NOT_CHECKED, IMPORTS_NOT_CACHED}.isdisjoint(old.findings)
+        return not (scan and (has_unscanned_wheel or lacks_imports))
 
     def complete_target(
         self, root: str, hardware: Hardware, upgrade: bool, implied: dict[Dotted, str]

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from cwlock.compat import imports
 from cwlock.compat.imports import OWN_PROJECT, Shortfall
 from cwlock.compat.model import Stack
+from cwlock.errors import OfflineError
 from cwlock.evidence.imports import Modules
-from cwlock.findings import IMPORTS_NOT_CHECKED, Code, Finding
+from cwlock.findings import IMPORTS_NOT_CACHED, IMPORTS_NOT_CHECKED, Code, Finding
 from cwlock.imports.model import PYTHON, Question, Report
 from cwlock.knowledge import imports as facts
 from cwlock.solve.candidates.candidate import Candidate, Solution
@@ -50,6 +51,7 @@ class ImportSteering:
         self._reader = graph.context.services.imports
         self._tries: Counter[SoftConstraint] = Counter()
         self._added: dict[tuple[Candidate, str], Finding] = {}
+        self._why_unchecked: Finding | None = None
         self.lessons: list[Lesson] = []
 
     def adopt(self, other: "ImportSteering") -> None:
@@ -60,7 +62,8 @@ class ImportSteering:
 
     def walk(self, solution: Solution, stack: Stack) -> Report:
         context = self._context
-        if not context.reader.scans:
+        self._why_unchecked = None if context.reader.scans else IMPORTS_NOT_CHECKED
+        if self._why_unchecked:
             return Report()
         question = Question(
             tuple(context.roots.requested),
@@ -69,8 +72,12 @@ class ImportSteering:
             # The user may install for themselves what they have excluded.
             is_whole=not context.roots.exclusions,
         )
-        modules = list(self._modules(solution).values())
-        return self._reader.walk(modules, question, context.target.host)
+        try:
+            modules = list(self._modules(solution).values())
+            return self._reader.walk(modules, question, context.target.host)
+        except OfflineError:
+            self._why_unchecked = IMPORTS_NOT_CACHED
+            return Report()
 
     def diagnose(self, solution: Solution, report: Report) -> list[Diagnosis]:
         shortfalls = imports.shortfalls(report)
@@ -83,8 +90,8 @@ class ImportSteering:
         return any(learned)
 
     def outcome(self, solution: Solution, diagnoses: list[Diagnosis]) -> ImportOutcome:
-        if not self._context.reader.scans:
-            return ImportOutcome((IMPORTS_NOT_CHECKED,))
+        if self._why_unchecked:
+            return ImportOutcome((self._why_unchecked,))
         versions = {name: str(candidate.version) for name, candidate in solution.items()}
         versions[PYTHON] = self._context.target.host.python_text
         errors = [imports.finding(each.shortfall, versions, each.remedy) for each in diagnoses]
