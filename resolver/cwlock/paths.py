@@ -1,6 +1,9 @@
 """Paths in the form that a lock records, which means the same on every system."""
 
 import os
+import re
+
+_DATA_FOLDER = re.compile(r"^[^/]+\.data/(purelib|platlib)/")
 
 
 def relative_path(path: str, start: str) -> str:
@@ -13,3 +16,8 @@ def relative_path(path: str, start: str) -> str:
     except ValueError:
         path = os.path.abspath(path)
     return path.replace(os.sep, "/")
+
+
+def installed_path(member: str) -> str:
+    """Where in site-packages a wheel's member goes."""
+    return _DATA_FOLDER.sub("", member, count=1) if ".data/" in member else member

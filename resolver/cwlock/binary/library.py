@@ -16,6 +16,7 @@ from cwlock.binary.signatures import in_text
 from cwlock.binary.symbols import Exports
 from cwlock.dotted import Dotted, cuda_in
 from cwlock.errors import MalformedError
+from cwlock.paths import installed_path
 
 MAX_KINDS = 4096
 MAX_SYMBOLS = 500_000
@@ -207,7 +208,7 @@ class FactsBuilder:
 
 def _wheel_folders(path: str, search_path: Iterable[str]) -> tuple[str, ...]:
     """Return the folders of NVIDIA's wheels that are on the search path of the file at `path`."""
-    origin = posixpath.dirname(re.sub(r"^[^/]+\.data/(pure|plat)lib/", "", path))
+    origin = posixpath.dirname(installed_path(path))
     matches = (re.match(r"\$(?:ORIGIN|\{ORIGIN\})/(.*)", folder) for folder in search_path)
     folders = {posixpath.normpath(posixpath.join(origin, match[1])) for match in matches if match}
     return tuple(sorted(filter(in_text("search-folders").fullmatch, folders)))

@@ -21,9 +21,10 @@ from cwlock.compat.model import (
 )
 from cwlock.compat.nvidia.judge import NvidiaJudge
 from cwlock.findings import SEVERITIES, Code, Finding
-from cwlock.imports.model import Report, installed_path
+from cwlock.imports.model import Report
 from cwlock.knowledge.base import Knowledge, Rules, without_cuda
 from cwlock.knowledge.rules import Rule
+from cwlock.paths import installed_path
 from cwlock.target.model import Amd, Intel, Nvidia, Target
 from cwlock.target.names import normalise
 

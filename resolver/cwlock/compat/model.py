@@ -10,9 +10,9 @@ from packaging.version import Version
 from cwlock.binary.facts import Facts, Image, Library
 from cwlock.dotted import Dotted
 from cwlock.findings import Code, Finding, Remedy, Verdict
-from cwlock.imports.model import installed_path
 from cwlock.knowledge.recipes import Recipe
 from cwlock.knowledge.rules import Rule
+from cwlock.paths import installed_path
 from cwlock.target.names import normalise
 
 

@@ -10,10 +10,10 @@ from zipfile import ZIP_DEFLATED
 
 from cwlock.binary.archive import Archive, Blob
 from cwlock.errors import MalformedError
-from cwlock.imports.model import installed_path
 from cwlock.index.files import Files
 from cwlock.index.page import File
 from cwlock.index.remote import TAIL, local_path
+from cwlock.paths import installed_path
 
 TEXT_FILES = (".py", ".pyi", ".pth")
 LISTED_FILES = re.compile(r".*\.(py|pyi|pth|pyd|dll|dylib|so(\.[\d.]+)?)|(?!.*__pycache__).*\.pyc")

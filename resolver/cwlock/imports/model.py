@@ -1,18 +1,10 @@
 """What a walk through imports is given, and what it finds."""
 
-import re
 from collections.abc import Collection, Mapping
 from typing import NamedTuple, Protocol
 
 # The provider of the standard library's names. No package can have this name.
 PYTHON = "Python"
-
-_DATA_FOLDER = re.compile(r"[^/]+\.data/(purelib|platlib)/")
-
-
-def installed_path(member: str) -> str:
-    """Where in site-packages a wheel's member goes."""
-    return _DATA_FOLDER.sub("", member, count=1) if ".data/" in member else member
 
 
 class Distribution(Protocol):

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from cwlock.bisection import boundary
 from cwlock.install.experiment import Bench, Bounds, Ending, Experiments, Result
 from cwlock.install.import_fault import ImportFault
 from cwlock.target.markers import Environment
@@ -224,7 +225,11 @@ class CureSearch:
             bad = max(unbounded.result.versions.get(name, good), good)
         if bad == good:
             return cure
-        good, bad = self._bisect(cure, pin, good, bad)
+
+        def works_with(version: Version) -> bool | None:
+            return self._with(cure, name, pin._replace(specifier=f"=={version}"))[1]
+
+        good, bad = boundary(self._allowed(name), bad, good, works_with)
         following = min((v for v in self._releases.listed(name) if v > good), default=bad)
         specifier = f"<{min(following, bad)}" if good < bad else f">={good}"
         seen = f"{name} {good} cures it, and {bad} does not"
@@ -235,21 +240,3 @@ class CureSearch:
             if works
             else self._with(cure, name, Step(name, f"=={good}", "tried", reason))[0]
         )
-
-    def _bisect(
-        self, cure: Cure, pin: Step, good: Version, bad: Version
-    ) -> tuple[Version, Version]:
-        """The nearest two releases between these of which the first works and the second fails."""
-        between = [v for v in self._allowed(pin.name) if min(good, bad) < v < max(good, bad)]
-        between.sort(reverse=bad < good)
-        while between:
-            middle = len(between) // 2
-            version = between[middle]
-            _, works = self._with(cure, pin.name, pin._replace(specifier=f"=={version}"))
-            if works is None:
-                del between[middle]
-            elif works:
-                good, between = version, between[middle + 1 :]
-            else:
-                bad, between = version, between[:middle]
-        return good, bad

@@ -5,45 +5,15 @@ cuBLAS. A catalogue tells which releases have it. Any other release must be down
 out, so the boundary between those that have it and those that lack it is found by bisection.
 """
 
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
-
 from packaging.version import Version
 
 from cwlock.binary.facts import Facts
+from cwlock.bisection import boundary
 from cwlock.compat import torch
 from cwlock.compat.model import Bound, Scanned
 from cwlock.solve.candidates.budget import SearchBudget
 from cwlock.solve.candidates.candidate import Candidate, Choice
 from cwlock.solve.candidates.selector import Selector
-
-
-class Boundary(NamedTuple):
-    """Two neighbouring releases, of which one suits and the other does not."""
-
-    good: Version
-    bad: Version
-
-
-def boundary(
-    releases: Iterable[Version],
-    bad: Version,
-    good: Version,
-    suits: Callable[[Version], bool | None],
-) -> Boundary:
-    """Bisect the releases between two. `suits` gives None for one that cannot be read."""
-    low, high = sorted((bad, good))
-    between = sorted((each for each in releases if low < each < high), reverse=low == good)
-    while between:
-        middle = len(between) // 2
-        answer = suits(between[middle])
-        if answer is None:
-            del between[middle]
-        elif answer:
-            good, between = between[middle], between[:middle]
-        else:
-            bad, between = between[middle], between[middle + 1 :]
-    return Boundary(good, bad)
 
 
 class ProviderFacts:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
+from cwlock.bisection import Boundary
 from cwlock.compat.imports import Shortfall
 from cwlock.imports.model import PYTHON
 from cwlock.knowledge import imports as facts
@@ -11,7 +12,6 @@ from cwlock.solve.candidates.candidate import Candidate
 from cwlock.solve.candidates.selector import Selector
 from cwlock.solve.policy.imports.probes import ImportProbes
 from cwlock.solve.policy.imports.undeclared import AsReleased, Supplier, supplier_of
-from cwlock.solve.policy.providers import Boundary
 
 
 class Limit(NamedTuple):

@@ -5,6 +5,7 @@ from functools import cache
 
 from packaging.version import Version
 
+from cwlock.bisection import Boundary, boundary
 from cwlock.compat.imports import Shortfall
 from cwlock.evidence.imports import Modules, top_modules
 from cwlock.imports.model import Question
@@ -12,7 +13,6 @@ from cwlock.index.dates import days_between
 from cwlock.solve.candidates.budget import SearchBudget
 from cwlock.solve.candidates.candidate import Candidate
 from cwlock.solve.candidates.selector import Selector
-from cwlock.solve.policy.providers import Boundary, boundary
 
 # A release from this long before the other package came out was never meant to go with it.
 _MAX_DAYS_BEFORE = 730
