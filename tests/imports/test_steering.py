@@ -305,3 +305,11 @@ def test_uv_installs_an_undeclared_dependency_after_the_export(cwlock, server):
     cwlock.write("pyproject.toml", f'{project}dependencies = ["app"]\n')
     succeed(cwlock, "cwlock resolve --gpu none && cwlock export --format uv --merge")
     succeed(cwlock, "uv run python -c 'import app' && cwlock check")
+
+
+def test_a_requested_package_goes_back_years_with_the_provider_that_pins_it(cwlock, server):
+    for version, code, year in (("1", OLD, 2021), ("2", NEW, 2025)):
+        provider = package("vision", version, code, [f"base=={version}"])
+        publish(server, package("base", version), provider, uploaded=f"{year}-01-01")
+    server.add(package("app", "1", "from vision import old", ["vision"]), "2021-06-01")
+    assert resolve(cwlock, "app", "base").versions == {"app": "1", "base": "1", "vision": "1"}

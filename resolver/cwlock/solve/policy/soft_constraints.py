@@ -27,7 +27,7 @@ YIELD_ORDER: tuple[tuple[float, tuple[SoftKind, ...]], ...] = (
     ),
     (180, (SoftKind.NO_NEW_SDIST,)),
     (365, (SoftKind.PREBUILT_WHEEL,)),
-    (730, (SoftKind.IMPORTS,)),
+    (math.inf, (SoftKind.IMPORTS,)),
     (math.inf, (SoftKind.STABLE_RELEASE,)),
 )
 # A soft constraint is also dropped once this many wheels have been rejected in trying to keep it.
