@@ -313,3 +313,16 @@ def test_a_requested_package_goes_back_years_with_the_provider_that_pins_it(cwlo
         publish(server, package("base", version), provider, uploaded=f"{year}-01-01")
     server.add(package("app", "1", "from vision import old", ["vision"]), "2021-06-01")
     assert resolve(cwlock, "app", "base").versions == {"app": "1", "base": "1", "vision": "1"}
+
+
+def test_namespaces_are_shared_between_packages(cwlock, server):
+    for name in ("cublas", "cudnn"):
+        server.add(wheel(f"nvidia-{name}-cu12", "12", files={f"nvidia/{name}/lib/__init__.py": ""}))
+    for name in ("proto", "auth"):
+        server.add(wheel(f"corp-{name}", "1", files={f"corp/{name}/__init__.py": ""}))
+    needs = ["nvidia-cublas-cu12", "nvidia-cudnn-cu12", "corp-proto"]
+    code = "import nvidia.cublas.lib\nfrom nvidia import cudnn\nfrom corp import proto, auth"
+    server.add(package("app", "1", code, needs))
+    assert resolve(cwlock, "app", "corp-auth").codes() == set()
+    error = resolve(cwlock, "app").finding("import-error")["message"]
+    assert "app 1 imports corp.auth (app/__init__.py, line 3), which no package" in error

@@ -14,7 +14,7 @@ from cwlock.compat.model import Stack
 from cwlock.errors import FetchError, OfflineError
 from cwlock.evidence.imports import Modules, top_modules
 from cwlock.evidence.services import Services
-from cwlock.evidence.source_modules import InstalledModules, NoModules, UnknownModules
+from cwlock.evidence.source_modules import InstalledModules, NvidiaModules, UnknownModules
 from cwlock.findings import IMPORTS_NOT_CACHED, IMPORTS_NOT_CHECKED, Code, Finding, Severity
 from cwlock.imports.model import PYTHON, Question, Report
 from cwlock.index.page import File
@@ -142,7 +142,7 @@ def _stack(
 def _modules(subject: Subject, target: Target, services: Services, inputs: Inputs) -> Modules:
     name, version = subject.name, str(subject.version or "")
     if services.knowledge.toolkit.is_nvidias(name):
-        return NoModules(name, version)
+        return NvidiaModules(name, version)
     if folder := subject.folder or (subject.installed and subject.installed.editable):
         return services.imports.of_folder(name, version, folder)
     if subject.installed:

@@ -38,13 +38,13 @@ class ImportReader:
 
     def of_file(self, name: str, version: str, file: File) -> Modules:
         """The modules of a wheel or an sdist. Nothing is fetched until they are asked for."""
-        from cwlock.evidence.source_modules import NoModules, SdistModules
+        from cwlock.evidence.source_modules import NvidiaModules, SdistModules
         from cwlock.evidence.wheel_modules import WheelModules
 
         if file.url not in self._by_url:
             modules: Modules
             if self._toolkit.is_nvidias(name):
-                modules = NoModules(name, version)
+                modules = NvidiaModules(name, version)
             elif file.is_wheel:
                 is_foundation = name in facts.hints().foundations
                 modules = WheelModules(

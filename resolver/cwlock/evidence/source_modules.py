@@ -39,11 +39,11 @@ class UnknownModules:
         return None
 
 
-class NoModules(UnknownModules):
-    """A package that is known to hold nothing to import, such as one of NVIDIA's libraries."""
+class NvidiaModules(UnknownModules):
+    """One of NVIDIA's libraries. It is not listed, and may have any module under `nvidia`."""
 
     def paths(self) -> Collection[str]:
-        return ()
+        return ("nvidia/__init__.pyi",)
 
 
 class _Layout:

@@ -133,20 +133,21 @@ class Importer:
             return True
         parent_name, _, last = name.rpartition(".")
         parent = self.module(parent_name) if parent_name else None
-        if parent and parent.package:
-            return self._may_appear_under(parent, last)
-        return self._may_come_from_elsewhere(frame, name)
+        if parent and self._may_appear_under(parent, last):
+            return True
+        # Any package can add to a namespace such as `google`.
+        return not self._provider_in_stack(name) and self._may_come_from_elsewhere(frame, name)
 
     def _may_appear_under(self, parent: Module, last: str) -> bool:
         self.read(parent)
         distribution = parent.location.distribution
         return (
-            not (distribution and distribution.is_built)
+            bool(distribution and not distribution.is_built)
             or parent.location.kind == Kind.OPAQUE
             or parent.has_own_path
             or last == "__init__"
             or bool(parent.outline and parent.outline.adds_import_hook)
-            or parent.package in self._rerouting | self._aliasing
+            or bool(parent.package and parent.package in self._rerouting | self._aliasing)
             # An alias of another module is often put in `sys.modules` too, as os.path is.
             or (parent.is_shallow and last in parent.names)
         )
@@ -178,6 +179,9 @@ class Importer:
         """The package that a missing module would belong to, if the files tell."""
         if name in self._walk.interpreter.lacks:
             return PYTHON
+        return self._provider_in_stack(name)
+
+    def _provider_in_stack(self, name: str) -> str:
         while name := name.rpartition(".")[0]:
             location = self._site.find(name)
             if location and location.distribution and location.kind != Kind.NAMESPACE:
