@@ -47,7 +47,7 @@ def _from_disk(clash: clashes.Clash, unwanted: Installed, kept: Installed) -> Fi
 def _code_in(package: Installed) -> dict[str, str]:
     """The recorded hash of each of its libraries and modules."""
     try:
-        rows = list(csv.reader((package.distribution.read_text("RECORD") or "").splitlines()))
+        rows = package.record()
     except (csv.Error, ValueError):
         return {}
     return {

@@ -42,15 +42,25 @@ class Installed(NamedTuple):
         record = self.distribution.read_text("RECORD") or ""
         return sum(map(int, re.findall(r",(\d+)\s*$", record, re.MULTILINE)))
 
+    def record(self) -> list[list[str]]:
+        """The rows of its RECORD, each with a file's path, hash and size."""
+        lines = (self.distribution.read_text("RECORD") or "").splitlines()
+        return [row for row in csv.reader(lines) if row]
+
+    def recorded_paths(self) -> list[str]:
+        """The paths in its RECORD. `distribution.files` would leave out the files that are gone."""
+        return [row[0] for row in self.record()]
+
     def modules(self, holding: Collection[str]) -> list[str]:
         """The top-level modules to import in order to try this package.
 
         That is the module with the package's name if there is one. Otherwise it is those among
         `holding`, the top-level names that hold its native files, or else its only module.
         """
-        rows = csv.reader((self.distribution.read_text("RECORD") or "").splitlines())
         pattern = r"([A-Za-z_]\w*)(?:/__init__\.py|\.py|(?:\.[\w-]+)?\.(?:so|pyd))"
-        tops = {match[1] for row in rows if row and (match := re.fullmatch(pattern, row[0]))}
+        tops = {
+            match[1] for path in self.recorded_paths() if (match := re.fullmatch(pattern, path))
+        }
         if self.editable or not tops:
             listed = (self.distribution.read_text("top_level.txt") or "").split()
             if self.editable and not listed:
@@ -75,8 +85,7 @@ class Installed(NamedTuple):
             ]
             return Scanned(scan_files(self.editable, paths))
         site, read = str(self.distribution.locate_file("")), self.distribution.read_text
-        # `distribution.files` would leave out the files that are gone.
-        paths = [row[0] for row in csv.reader((read("RECORD") or "").splitlines()) if row]
+        paths = self.recorded_paths()
         if not paths:
             modules = (read("top_level.txt") or "").split()
             paths = [path for module in modules for path in files_in(site, module)]

@@ -1,6 +1,5 @@
 """The Python files of what is not a wheel: an sdist, a folder, or an installed package."""
 
-import csv
 import glob
 import os
 import tempfile
@@ -168,19 +167,18 @@ class InstalledModules:
     def __init__(self, package: Installed) -> None:
         self.name = package.name
         self.version = package.version
-        self._distribution = package.distribution
+        self._package = package
 
     @cached_property
     def _paths(self) -> frozenset[str] | None:
-        rows = csv.reader((self._distribution.read_text("RECORD") or "").splitlines())
-        paths = [row[0] for row in rows if row]
+        paths = self._package.recorded_paths()
         return frozenset(filter(LISTED_FILES.fullmatch, paths)) if paths else None
 
     def paths(self) -> Collection[str] | None:
         return self._paths
 
     def read(self, path: str) -> bytes | None:
-        return _read(str(self._distribution.locate_file(path)))
+        return _read(str(self._package.distribution.locate_file(path)))
 
 
 def _read(path: str) -> bytes | None:

@@ -1,6 +1,5 @@
 """Which installed package a file or a module belongs to, according to the RECORD files."""
 
-import csv
 import functools
 import os
 import re
@@ -31,14 +30,9 @@ def _parents(module: str) -> list[str]:
     return [".".join(parts[:end]) for end in range(len(parts), 0, -1)]
 
 
-def _recorded(package: Installed) -> list[str]:
-    rows = csv.reader((package.distribution.read_text("RECORD") or "").splitlines())
-    return [row[0] for row in rows if row]
-
-
 def entry_modules(package: Installed) -> list[str]:
     """The modules that a user of the package imports, such as `yaml` or `orbax.checkpoint`."""
-    if package.editable or not (modules := modules_in(_recorded(package))):
+    if package.editable or not (modules := modules_in(package.recorded_paths())):
         return package.modules(())
     outermost = {m for m in modules if modules.isdisjoint(_parents(m)[1:])}
     around = {parent for module in outermost for parent in _parents(module)}
@@ -60,14 +54,18 @@ class Owners:
         owners: dict[str, str] = {}
         for name, package in self.packages.items():
             site = os.path.realpath(str(package.distribution.locate_file("")))
-            owners |= {os.path.normpath(os.path.join(site, p)): name for p in _recorded(package)}
+            owners |= {
+                os.path.normpath(os.path.join(site, p)): name for p in package.recorded_paths()
+            }
         return owners
 
     @functools.cached_property
     def _by_module(self) -> dict[str, str]:
         owners: dict[str, str] = {}
         for name, package in self.packages.items():
-            listed = package.modules(()) if package.editable else modules_in(_recorded(package))
+            listed = (
+                package.modules(()) if package.editable else modules_in(package.recorded_paths())
+            )
             owners |= dict.fromkeys(listed, name)
         return owners
 
