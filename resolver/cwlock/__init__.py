@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from cwlock.project.session import Session
     from cwlock.target.model import Target
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 __all__ = [
     "Accepted",
     "AuditResult",

@@ -164,7 +164,7 @@ def test_the_dockerfile_builds_with_the_toolkit_of_torchs_release(cwlock, server
     assert "--from=nvidia/cuda:12.9.0-devel-ubuntu22.04 /usr/local/cuda/bin/ptxas" in text
     assert "ENV TRITON_PTXAS_PATH=/opt/cuda-12.9/ptxas\n" in text
     _, _, script = text.partition("\nCWLOCK\n")[0].partition("<<'CWLOCK'\n")
-    assert "lock='pylock.spark.toml'" in script and "'TORCH_CUDA_ARCH_LIST=12.1'" in script
+    assert "uv pip sync pylock.spark.toml\n" in script and "TORCH_CUDA_ARCH_LIST=12.1" in script
     assert run(cwlock, "sh", "-n", stdin=script).returncode == 0
 
 

@@ -73,7 +73,7 @@ def test_changing_the_sm_rebuilds_the_extension(cwlock, resolve):
 
 
 @needs_nvcc
-@pytest.mark.parametrize(("forced", "holds"), [("none", "no GPU code"), ("8.0", "only sm_80")])
+@pytest.mark.parametrize(("forced", "holds"), [("none", "no GPU code"), ("10.0", "only sm_100")])
 def test_a_build_without_the_kernels_fails_until_it_is_rebuilt(cwlock, resolve, forced, holds):
     cwlock.write("cwlock.toml", RECIPE)
     resolve(90, "--build", "ext")
@@ -90,7 +90,7 @@ def test_a_build_without_the_kernels_fails_until_it_is_rebuilt(cwlock, resolve, 
 @needs_nvcc
 def test_a_build_without_a_recipe_fails_only_for_another_gpus_kernels(cwlock, resolve):
     resolve(90)
-    wrong = cwlock("sync", "--json", env={"FORCED_ARCH": "8.0"})
+    wrong = cwlock("sync", "--json", env={"FORCED_ARCH": "10.0"})
     assert (wrong.status, wrong.json["findings"][0]["code"]) == (1, "no-kernel-image")
     empty = cwlock("sync", "--json", "--rebuild", env={"FORCED_ARCH": "none"})
     assert (empty.status, empty.json["builds"][0]["verdict"]) == (0, "none")
@@ -104,7 +104,8 @@ def test_a_build_without_a_recipe_needs_nvcc_only_if_it_calls_it(cwlock, server,
     env = {"CUDA_HOME": cwlock.folder, "BUILD_LOG": cwlock.folder / "log", "FORCED_ARCH": forced}
     done = run(cwlock, sys.executable, "-m", "cwlock", "sync", env=env)
     assert done.returncode == (0 if forced else 1)
-    assert ("has no bin/nvcc" in done.stderr) == (not forced)
+    assert "warning: no GPU code can be compiled: CUDA_HOME is" in done.stderr
+    assert ("If it looked for CUDA, this is why it failed" in done.stderr) == (not forced)
 
 
 def test_a_cuda_project_without_torch_is_built_in_isolation(cwlock, server):

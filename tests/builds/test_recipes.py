@@ -3,6 +3,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from cwlock import data
+from cwlock.compat.judge import Judge
 from cwlock.compat.nvidia.builds import Builder
 from cwlock.knowledge.base import Knowledge
 from cwlock.target.hardware import SHIPPED
@@ -79,6 +80,24 @@ def test_the_arch_suits_project_toolkit_and_torch(pin, sm, toolkit, framework, a
 )
 def test_a_build_that_cannot_help_says_why(pin, sm, toolkit, expected):
     assert expected in obstacle(find(pin), target(sm, toolkit))
+
+
+@pytest.mark.parametrize(
+    ("pin", "sm", "toolkit", "retargets"),
+    [
+        ("mamba-ssm==2.2.5", 120, "12.8", True),
+        ("causal-conv1d==1.5.2", 90, "13.0", True),
+        ("causal-conv1d==1.7.0", 90, "13.0", False),
+    ],
+)
+def test_a_fixed_list_is_no_obstacle_where_it_can_be_replaced(pin, sm, toolkit, retargets):
+    linux, windows = (
+        Judge(target(sm, toolkit, f"{system}-x86_64"), KNOWLEDGE).device
+        for system in ("linux", "windows")
+    )
+    plan = linux.plan(find(pin), None)
+    assert (linux.obstacle(find(pin)), plan.sms, plan.retargets) == (None, (sm,), retargets)
+    assert bool(windows.obstacle(find(pin))) == retargets
 
 
 def test_llama_cpp_reaches_sm_121_on_an_old_toolkit_only_through_ptx():

@@ -41,7 +41,8 @@ def test_an_sdist_is_read_without_running_it(tmp_path):
     script = f"import torch\nopen({str(tmp_path / 'ran')!r}, 'w')"
     files = {"setup.py": script, "csrc/kernel.cu": ""}
     info = read(sdist("a", "1.0", ["torch>=2"], files, ">=3.9", dynamic=["Requires-Dist"]))
-    assert info == SourceInfo("a", "1.0", ("torch>=2",), ">=3.9", ("setuptools",), True, True)
+    expected = SourceInfo("a", "1.0", ("torch>=2",), ">=3.9", ("setuptools",), True, True)
+    assert info == expected._replace(script=script, top_names=("a", "csrc", "setup"))
     assert not (tmp_path / "ran").exists()
 
 
@@ -77,7 +78,7 @@ def test_new_metadata_that_lists_nothing_is_believed_unless_dynamic():
 def test_a_zip_sdist():
     content = zipped({"a-1/setup.py": "setup(name='a', version='1', setup_requires=['ninja'])"})
     info = read_sdist(io.BytesIO(content), "a-1.zip")
-    assert info == SourceInfo("a", "1", (), "", ("setuptools>=40.8.0", "ninja"), False, False)
+    assert info[:7] == ("a", "1", (), "", ("setuptools>=40.8.0", "ninja"), False, False)
 
 
 def claiming(size, kind=tarfile.REGTYPE, name="a-1/PKG-INFO"):

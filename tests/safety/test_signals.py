@@ -2,7 +2,6 @@
 
 import contextlib
 import signal
-import time
 
 import psutil
 import pytest
@@ -10,6 +9,7 @@ import pytest
 from support.answers import resolve
 from support.folders import BACKEND, BUILD_SYSTEM, write_project
 from support.locks import PYTHON
+from support.runner import wait_until
 from support.wheels import extension, wheel
 
 HERE = ("--python", PYTHON)
@@ -52,14 +52,6 @@ def git_fetch(cwlock, server):
     helper.chmod(0o755)
     cwlock.env["GIT_EXEC_PATH"] = str(helper.parent)
     return ["resolve", f"app @ git+{server.url}/app.git", "--sm=90", *HERE]
-
-
-def wait_until(condition):
-    for _ in range(600):
-        if condition():
-            return True
-        time.sleep(0.05)
-    return False
 
 
 def is_alive(process):

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 import tomllib
 from pathlib import Path
 
@@ -32,6 +33,14 @@ class Result:
         return f"exit status {self.status}\n{self.out}{self.err}"
 
 
+def wait_until(condition):
+    for _ in range(600):
+        if condition():
+            return True
+        time.sleep(0.05)
+    return False
+
+
 def isolated_environment(root, url):
     """None of the user's settings, and every index on the loopback server at `url`."""
     inherited = {
@@ -51,8 +60,10 @@ def isolated_environment(root, url):
         "PIP_CONFIG_FILE": os.devnull,
         "UV_DEFAULT_INDEX": f"{url}/simple",
         "UV_PYTHON_DOWNLOADS": "never",
+        "CCACHE_DISABLE": "1",
         "CWLOCK_PYTORCH_URL": f"{url}/whl",
         "CWLOCK_VLLM_URL": f"{url}/vllm",
+        "CWLOCK_CONDA_FORGE_URL": f"{url}/conda-forge",
         # The server refuses to tunnel, so a stray request cannot reach a real index.
         "HTTPS_PROXY": url,
         "NO_PROXY": "127.0.0.1,localhost",

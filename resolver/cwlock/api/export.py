@@ -8,7 +8,7 @@ from cwlock import atomic
 from cwlock.errors import InputError
 from cwlock.inputs.text import read_text
 from cwlock.install import export as exports
-from cwlock.install import export_docker, export_indexes, export_uv
+from cwlock.install import export_docker, export_indexes, export_uv, project
 from cwlock.lock.document import is_lock_name, path_for
 from cwlock.lock.model import Lock
 from cwlock.project.locks import inputs_of, locks_at
@@ -41,7 +41,9 @@ def export(
     elif kind == "dockerfile":
         inputs = inputs_of(session, lock)
         index_url, logins = export_indexes.for_install(lock, inputs, session.environ)
-        text, notes = export_docker.dockerfile(lock, logins, index_url)
+        projects = project.to_install(lock, inputs) if inputs else project.Projects()
+        text, notes = export_docker.dockerfile(lock, logins, index_url, projects.folders)
+        notes += projects.notes
     elif merge:
         text, notes = ExportedFile.read(output).with_export(session, locks)
     else:

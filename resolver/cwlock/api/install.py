@@ -1,37 +1,36 @@
-"""Installing a lock, and printing the script that does so."""
+"""Installing a lock, and printing the commands that do so."""
 
-import contextlib
 import json
 import os
 import sys
-import tempfile
+from collections.abc import Sequence
 from typing import IO, NamedTuple
 
-from cwlock.compat.judge import Judge
-from cwlock.errors import InputError
+from cwlock import atomic
+from cwlock.api.supplies import failure_finding, own_projects, supplies_for
+from cwlock.builds.failure import BuildError
+from cwlock.errors import FetchError, InputError, MalformedError
 from cwlock.findings import Code, Finding, fails, in_order
-from cwlock.inputs.model import Inputs
 from cwlock.inputs.text import decoded, read_text
-from cwlock.install import built, export_indexes, project, script, stamp
-from cwlock.install.logins import refusal_hint, variables_for
-from cwlock.install.shell import run_script
+from cwlock.install import built, export_indexes, plain, project, script, stamp
+from cwlock.install.console import CommandFailed, Console
+from cwlock.install.installer import Installer
+from cwlock.install.source_wheels import SourceWheels
 from cwlock.install.steps import steps_for
-from cwlock.knowledge.base import Knowledge
 from cwlock.lock import document
 from cwlock.lock.model import Lock
 from cwlock.project.locks import inputs_of
 from cwlock.project.session import Session
-from cwlock.sources.uv import find_uv
 from cwlock.target.machine import Machine
 
-# The script's status when it stops before uv, for want of a tool.
+# The status of an install that stops before it has changed anything, for want of something.
 NOT_READY = 2
 
 
 class Synced(NamedTuple):
     """The result of an install.
 
-    `status` and `output` are the script's. The script has printed the `differences` between the
+    `output` is all that it printed, which includes the `differences` between the
     environment and the lock, and the session has been told of the `mismatches` with this machine.
     """
 
@@ -46,20 +45,31 @@ class Synced(NamedTuple):
 def commands(session: Session, lock: Lock, shell: str, venv: str | None, with_project: bool) -> str:
     """The script that installs a lock. Without `venv`, it chooses the environment as sync does."""
     inputs = inputs_of(session, lock)
-    projects = _projects(session, lock, inputs) if with_project else ()
+    projects = own_projects(session, lock, inputs) if with_project else ()
     index_url, logins = export_indexes.for_install(lock, inputs, session.environ)
     default_venv = session.at_workspace_root().path(".venv")
+    for entry in lock.entries:
+        if entry.tools and entry.build and not entry.build.isolated:
+            tools = ", ".join(f"{tool.name} {tool.version}" for tool in entry.tools)
+            message = f"the build of {entry.name} needs {tools}, which this script does not give it"
+            session.notice(message, "use --plain, or `cwlock sync`", is_warning=True)
     return script.render(
         lock, shell, venv, logins, projects, index_url=index_url, default_venv=default_venv
     )
 
 
-def _projects(session: Session, lock: Lock, inputs: Inputs | None) -> tuple[str, ...]:
-    """The folders of the user's own projects, which are installed after the lock."""
-    folders, notes = project.to_install(lock, inputs) if inputs else project.Projects()
-    for note in notes:
-        session.notice(note)
-    return folders
+def plain_commands(
+    session: Session, lock: Lock, shell: str, venv: str | None, with_project: bool
+) -> str:
+    """The few commands that install a lock into a new environment."""
+    inputs = inputs_of(session, lock)
+    projects = own_projects(session, lock, inputs) if with_project else ()
+    index_url, logins = export_indexes.for_install(lock, inputs, session.environ)
+    venv = venv or session.at_workspace_root().path(".venv")
+    writer = plain.Commands(lock, shell, venv)
+    lines = [*writer.access(logins, index_url), *writer.install()]
+    lines += [*map(writer.project, projects), *writer.reminders()]
+    return "".join(f"{line}\n" for line in lines)
 
 
 def sync(
@@ -72,9 +82,10 @@ def sync(
     rebuild: bool = False,
     with_project: bool = True,
     verbose: bool = False,
+    wheelhouses: Sequence[str] = (),
     log: IO[str] | None = None,
 ) -> Synced:
-    """Installs a lock. The script's output goes into the result, and to `log` as it comes.
+    """Installs a lock. What is printed goes into the result, and to `log` as it comes.
 
     With `keep`, a package is removed only if an earlier lock installed it and this one lacks it.
     """
@@ -84,35 +95,33 @@ def sync(
             f"{lock.path} is for {platform.name}, and this machine is not",
             "print its script with `cwlock commands`, and run that there",
         )
-    content, inputs = _content(lock), inputs_of(session, lock)
+    content, inputs, steps = _content(lock), inputs_of(session, lock), steps_for(lock)
     origin = stamp.origin(lock, content, project.input_folders(lock, inputs) if inputs else ())
-    index_url, logins = export_indexes.for_install(lock, inputs, session.environ)
-    projects = _projects(session, lock, inputs) if with_project else ()
+    projects = own_projects(session, lock, inputs) if with_project else ()
     mismatches = _compare_with_machine(session, lock)
-    env = dict(session.environ)
-    if verbose:
-        # uv logs a build backend's output at this level.
-        env.setdefault("RUST_LOG", "uv_build_frontend=debug")
-    env |= {**variables_for(logins, env), "UV": find_uv(env), "VIRTUAL_ENV": venv}
-    switches = {"CWLOCK_EXACT": exact, "CWLOCK_KEEP": keep, "CWLOCK_REBUILD": rebuild}
-    env |= {name: "1" for name, is_on in switches.items() if is_on}
-    shell = script.default_shell(lock)
-    with tempfile.TemporaryDirectory(prefix="cwlock-") as scratch:
-        with open(os.path.join(scratch, script.LOCK_COPY), "wb") as file:
-            file.write(content)
-        caller = script.Caller(scratch, sys.executable)
-        text = script.render(lock, shell, None, logins, projects, caller, index_url=index_url)
-        status, output = run_script(shell, text, scratch, env, log)
-    if status:
-        message = f"uv could not install {lock.path}; its reason is above"
-        failure = Finding(Code.INSTALL_FAILED, "error", None, message, refusal_hint(output, logins))
-        return Synced(status, output, findings=(failure,))
-    builds, differences = _checked_builds(session, lock, venv), _differences(lock, venv)
+    console = Console(log)
+    with supplies_for(session, lock, inputs, console, wheelhouses) as supplies:
+        env = supplies.uv.env
+        if verbose:
+            # uv logs the output of the builds that it runs itself at this level.
+            env.setdefault("RUST_LOG", "uv_build_frontend=debug")
+        env |= {name: "1" for name, on in (("CWLOCK_EXACT", exact), ("CWLOCK_KEEP", keep)) if on}
+        rebuild = rebuild or bool(env.get("CWLOCK_REBUILD"))
+        atomic.replace(copy := os.path.join(supplies.scratch, "lock.toml"), content)
+        sources = SourceWheels(supplies, rebuild=rebuild, verbose=verbose)
+        try:
+            Installer(supplies, sources, steps, venv, copy).run(projects, rebuild=rebuild)
+        except (CommandFailed, BuildError, FetchError, MalformedError) as error:
+            failure = failure_finding(error, supplies)
+            is_not_ready = isinstance(error, CommandFailed) and error.status == NOT_READY
+            return Synced(NOT_READY if is_not_ready else 1, console.output, findings=(failure,))
+    builds = tuple(built.check(build.entry, venv, supplies.judge) for build in steps.builds)
+    differences = _differences(lock, venv)
     findings = in_order(finding for build in builds for finding in build.findings)
     if not fails(findings):
         warned = fails([*findings, *differences], strict=True)
         stamp.write(venv, lock, origin, with_project=with_project, warned=warned)
-    return Synced(0, output, builds, findings, differences, mismatches)
+    return Synced(0, console.output, builds, findings, differences, mismatches)
 
 
 def _content(lock: Lock) -> bytes:
@@ -137,17 +146,8 @@ def _compare_with_machine(session: Session, lock: Lock) -> tuple[Finding, ...]:
     return tuple(machine.mismatches(lock))
 
 
-def _checked_builds(session: Session, lock: Lock, venv: str) -> tuple[built.Built, ...]:
-    knowledge = Knowledge()
-    with contextlib.suppress(InputError):
-        settings = session.settings(lock.root)
-        knowledge = Knowledge(settings.table, settings.hardware)
-    judge = Judge(lock.target, knowledge)
-    return tuple(built.check(build.entry, venv, judge) for build in steps_for(lock).builds)
-
-
 def _differences(lock: Lock, venv: str) -> tuple[Finding, ...]:
-    """How the environment differs from the lock, according to the notes that the script left."""
+    """How the environment differs from the lock, according to the notes that the install left."""
     notes = json.loads(read_text(os.path.join(venv, ".cwlock", "installed.json")))
     findings = []
     if notes["lock-changed"]:

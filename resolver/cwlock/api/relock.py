@@ -9,6 +9,7 @@ from packaging.version import Version
 
 from cwlock import __version__, atomic, solve
 from cwlock.api.results import State
+from cwlock.builds import toolkit_store
 from cwlock.errors import InputError
 from cwlock.evidence.services import Services
 from cwlock.findings import Finding, fails
@@ -88,8 +89,9 @@ def _write(
 
 def _check_names(moving: list[str], tasks: list[Task], outcomes: Sequence[Outcome]) -> None:
     """A name after -P that no lock has, or had, is a typing error."""
-    known = {package.entry.name for outcome in outcomes for package in outcome.packages}
-    known |= {entry.name for task in tasks if task.old for entry in task.old.entries}
+    entries = [package.entry for outcome in outcomes for package in outcome.packages]
+    entries += [entry for task in tasks if task.old for entry in task.old.entries]
+    known = {entry.name for entry in entries} | {t.name for entry in entries for t in entry.tools}
     if unknown := sorted(set(moving) - known):
         raise InputError(f"-P {unknown[0]}: no such package is locked", "check the name")
 
@@ -160,7 +162,7 @@ def _tell_merge_choices(session: Session, task: Task, lock: Lock) -> None:
 
 def _lock(task: Task, outcome: Outcome) -> Lock:
     folder = os.path.dirname(task.path) or os.curdir
-    return Lock(
+    lock = Lock(
         task.path,
         outcome.target,
         tuple(package.entry_in(folder) for package in outcome.packages),
@@ -174,3 +176,4 @@ def _lock(task: Task, outcome: Outcome) -> Lock:
         record=task.record,
         written_by=__version__,
     )
+    return lock._replace(toolkits=toolkit_store.for_lock(lock))

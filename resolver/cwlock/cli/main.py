@@ -16,6 +16,8 @@ COMMANDS = {
     "resolve": "choose versions that run on a GPU, and write the lock",
     "commands": "print the uv commands that install a lock",
     "sync": "install a lock, and check what was built",
+    "build": "build a lock's source packages as wheels, for other machines",
+    "bundle": "collect all that installing a lock needs, for a machine with no network",
     "run": "run a command in the lock's environment, syncing it first",
     "verify": "import the packages on this machine, and run their kernels",
     "check": "check offline that a lock is up to date and was not edited",

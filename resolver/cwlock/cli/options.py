@@ -98,6 +98,20 @@ def add_install(parser: argparse.ArgumentParser) -> None:
     add_parts(parser)
 
 
+def add_wheelhouses(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--from",
+        dest="wheelhouses",
+        action="append",
+        default=[],
+        metavar="DIR|URL",
+        help="take files first from what `cwlock build` or `cwlock bundle` wrote there",
+    )
+    parser.add_argument(
+        "--offline", action="store_true", help="use only those places and the caches"
+    )
+
+
 def wanted(args: argparse.Namespace) -> PartSelection:
     added, dropped = (
         [*(Part("extra", name) for name in extras), *(Part("group", name) for name in groups)]

@@ -43,6 +43,11 @@ class TerminalSession(Session):
                 *progress.shortcuts(activity), progress.summary(activity), sep="\n", file=sys.stderr
             )
 
+    def downloading(self, activity: "Activity") -> contextlib.AbstractContextManager[object]:
+        from cwlock.cli import progress
+
+        return progress.shown(activity, self._args.quiet)
+
     @contextlib.contextmanager
     def progress_paused(self) -> Iterator[None]:
         """Takes the progress display away while something is printed."""

@@ -20,12 +20,14 @@ EXAMPLES = """\
   CUDA_HOME=/usr/local/cuda-12.8 cwlock sync --target rtx --venv .venv-rtx
   cwlock sync --no-dev
   cwlock sync --rebuild --verbose
+  cwlock sync --from bundle --offline
 """
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_lock(parser)
     options.add_install(parser)
+    options.add_wheelhouses(parser)
     parser.add_argument(
         "--rebuild", action="store_true", help="compile the source builds again, from scratch"
     )
@@ -83,16 +85,17 @@ def _verify_command(lock: Lock, args: argparse.Namespace) -> str:
 def install(
     session: TerminalSession, lock: Lock, venv: str, args: argparse.Namespace, **switches: bool
 ) -> Synced:
-    """Installs the lock, and shows the script's output. With --quiet, only a failure is shown."""
+    """Installs the lock, and shows the output. With --quiet, only a failure is shown."""
     switches |= {"with_project": not args.no_install_project, "verbose": args.verbose}
-    done = sync(session, lock, venv, log=None if args.quiet else sys.stderr, **switches)
+    log = None if args.quiet else sys.stderr
+    done = sync(session, lock, venv, wheelhouses=args.wheelhouses, log=log, **switches)
     if done.status and args.quiet:
         sys.stderr.write(done.output)
     return done
 
 
 def report_findings(done: Synced, args: argparse.Namespace) -> int:
-    """Prints the findings that the script has not shown, and returns the exit status."""
+    """Prints the findings that the install has not shown, and returns the exit status."""
     if done.status == NOT_READY:
         return done.status
     hidden = [f for f in done.differences if args.quiet and fails([f], args.strict)]

@@ -8,6 +8,8 @@ from cwlock.imports.model import PYTHON, Absence, Report
 
 # This stands in the stack for the modules in the project's own folder.
 OWN_PROJECT = "your project"
+# A source's setup.py stands in a stack as this module.
+SETUP_MODULE = "setup"
 
 _NO_PACKAGES = ("", PYTHON, OWN_PROJECT)
 
@@ -65,8 +67,9 @@ def finding(shortfall: Shortfall, versions: Mapping[str, str], remedy: str = "")
     else:
         others = len(shortfall.absences) - 1
         more = f", and {others} more of its names" if others else ""
+        attempt = "its build" if first.root == SETUP_MODULE else f"`import {first.root}`"
         message = (
-            f"`import {first.root}` fails: {title(consumer)} {shortfall.use} "
+            f"{attempt} fails: {title(consumer)} {shortfall.use} "
             f"({first.path}, line {first.line}), which {lack}{more}"
         )
     remedy = remedy or _general_remedy(shortfall)

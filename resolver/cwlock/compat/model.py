@@ -218,7 +218,8 @@ class BuildForecast(NamedTuple):
     """What building a package from source will produce.
 
     `note` explains an `arch` that is not the GPU's own. `sms` and `toolkit` are set only for
-    NVIDIA's GPUs. `compiler` names the GPU compiler that the build needs, if it needs one.
+    NVIDIA's GPUs. `compiler` names the GPU compiler that the build needs, if it needs one. A build
+    `retargets` if it works only once cwlock has replaced the project's fixed list of GPUs.
     """
 
     arch: str = "cpu"
@@ -227,6 +228,7 @@ class BuildForecast(NamedTuple):
     toolkit: Dotted | None = None
     note: str = ""
     compiler: str = ""
+    retargets: bool = False
 
 
 class DeviceJudge(Protocol):

@@ -133,6 +133,21 @@ def builds_against(script: str, build_requires: Iterable[str]) -> bool:
     return declared or bool(re.search(r"(?m)^\s*(import|from)\s+torch\b", script))
 
 
+def cxx_standard(script: str) -> int:
+    """Return the newest C++ standard that a setup script names for a torch extension, or 0.
+
+    It is 0 too if the script computes one, or if the extension uses only torch's stable interface,
+    whose headers take older standards.
+    """
+    code = re.sub(r"(?m)(^|\s)#.*", "", script)
+    if not re.search(r"\b(Cpp|CUDA)Extension\b", code):
+        return 0
+    if re.search("TORCH_TARGET_VERSION|TORCH_STABLE_ONLY", code):
+        return 0
+    standards = re.findall(r"[-/]std[=:](?:(?:c|gnu)\+\+(\d\d)\b)?", code)
+    return max(map(int, standards)) if standards and all(standards) else 0
+
+
 def pinned_flavours(lines: Iterable[str]) -> set[Dotted]:
     """Return the CUDA releases that requirements such as torch==2.8.0+cu128 ask for."""
     pins = (re.match(r"torch\s*==\s*[\w.]+\+(cu\d+)", line) for line in lines)

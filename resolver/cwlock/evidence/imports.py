@@ -60,6 +60,11 @@ class ImportReader:
 
         return FolderModules(name, version, folder)
 
+    def of_setup_script(self, source: Modules, script: str, top_names: Collection[str]) -> Modules:
+        from cwlock.evidence.source_modules import SetupModules
+
+        return SetupModules(source, script, top_names)
+
     def of_project(
         self, root: str, wanted: Collection[str], stack: Collection[Modules]
     ) -> Modules | None:

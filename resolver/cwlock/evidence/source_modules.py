@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
+from cwlock.evidence.imports import Modules
 from cwlock.evidence.installed import Installed, files_in
 from cwlock.evidence.wheel_modules import LISTED_FILES, MAX_MODULE
 from cwlock.index.files import Files
@@ -155,6 +156,33 @@ class FolderModules:
                     yield from files_in(self._folder, entry)
                 else:
                     yield entry.replace(os.sep, "/")
+
+
+class SetupModules:
+    """A source as its setup.py sees it: that script, its packages, and whatever else lies beside.
+
+    Nothing is known of those `top_names` but that they are there.
+    """
+
+    is_built = False
+    is_compiled_later = False
+
+    def __init__(self, source: Modules, script: str, top_names: Collection[str]) -> None:
+        self.name = source.name
+        self.version = source.version
+        self.key = f"setup {source.key}" if source.key else ""
+        self._source, self._script, self._top_names = source, script, top_names
+
+    def paths(self) -> Collection[str]:
+        own = [path for path in self._source.paths() or () if path != "setup.py"]
+        known = {"setup", *(path.partition("/")[0].partition(".")[0] for path in own)}
+        others = (f"{name}/__init__.pyi" for name in self._top_names if name not in known)
+        return ["setup.py", *own, *others]
+
+    def read(self, path: str) -> bytes | None:
+        if path == "setup.py":
+            return self._script.encode(errors="replace")
+        return self._source.read(path) if path in (self._source.paths() or ()) else None
 
 
 class InstalledModules:

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cwlock import atomic
+from cwlock.errors import InputError
 
 # Raise it when stored values change their shape, or can no longer be trusted.
 _LAYOUT = f"v6-{marshal.version}"
@@ -22,9 +23,12 @@ KINDS = {
     "catalogues": "catalogues from URLs",
     "git": "git checkouts",
     "builds": "source builds",
+    "downloads": "sources and build tools",
+    "toolkits": "CUDA toolkits",
 }
 # A run that is killed while it writes an entry leaves a file with such a name.
 _TEMPORARY_FILE = r"\.[0-9a-f]{40}\.[0-9a-f]{12}\.tmp"
+_MARK = ".cwlock"
 
 
 def default_folder(environ: Mapping[str, str]) -> str:
@@ -57,13 +61,30 @@ class Cache:
             return list(filter(_is_git_cache, _paths_matching(parent, "[0-9a-f]{24}")))
         if kind == "builds":
             caches = _paths_matching(parent, r".+-[0-9a-f]{16}-(none|[\d.]+)")
-            return [path for path in caches if _is_uv_cache(path)]
+            # The printed scripts keep a cache of uv's for each build.
+            folders = _paths_matching(parent, r".+-[0-9a-f]{16}")
+            return [*filter(_is_uv_cache, caches), *filter(_is_marked, folders)]
+        if kind in ("downloads", "toolkits"):
+            return list(filter(_is_marked, _paths_matching(parent, r"([\d.]+-)?[0-9a-f]{16}")))
         return [
             path
             for layout in _paths_matching(parent, r"v\d+-\d+")
             for path in _paths_matching(layout, f"[0-9a-f]{{40}}|{_TEMPORARY_FILE}")
             if _content(path) is not None or path.endswith(".tmp")
         ]
+
+    def subfolder(self, kind: str, name: str) -> str:
+        """Makes a folder for files of this kind, which `entries` will recognise."""
+        path = os.path.join(self.folder, kind, name)
+        try:
+            if not _is_marked(path):
+                atomic.replace(os.path.join(path, _MARK), b"")
+        except OSError as error:
+            raise InputError(
+                f"the cache at {self.folder} cannot be written: {error.strerror}",
+                "free some space, or set CWLOCK_CACHE_DIR",
+            ) from error
+        return path
 
     def get(self, kind: str, key: str) -> Any:
         """The stored value, or None if it is missing or damaged."""
@@ -105,6 +126,10 @@ def _is_git_cache(folder: str) -> bool:
     return bool(
         _paths_matching(folder, r"[0-9a-f]{24}\.rev") and _paths_matching(folder, "[0-9a-f]{40}")
     )
+
+
+def _is_marked(folder: str) -> bool:
+    return os.path.isfile(os.path.join(folder, _MARK))
 
 
 def _is_uv_cache(folder: str) -> bool:

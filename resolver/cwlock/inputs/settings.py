@@ -30,7 +30,7 @@ _ROW_KEYS += ("known-builds", "substitute", "recipe", "general", "syntax", *hard
 _OPTION_KEYS = {field.replace("_", "-"): field for field in Invocation._fields if field != "piped"}
 _KEYS = (*spec.KEYS, *_OPTION_KEYS, *_ROW_KEYS, "targets", "constraints", "catalogues", "bind")
 _KEYS += ("index", "rule", "metadata", "dependency-metadata", "accept", "probe", "symptom")
-_KEYS += ("default-extras", "default-groups")
+_KEYS += ("default-extras", "default-groups", "wheelhouse")
 _QUOTED = {"python": "3.10", "glibc": "2.30"}
 _METADATA_KEYS = ("name", "version", "requires-dist", "requires-python")
 # uv's dependency-metadata may have these; the markers in requires-dist already tell the extras.
@@ -49,6 +49,7 @@ class Settings(NamedTuple):
     metadata: dict[str, list[dict[str, Any]]]
     accepted: tuple[AcceptedFinding, ...]
     catalogues: tuple[str, ...]
+    wheelhouses: tuple[str, ...]
 
     @property
     def file(self) -> str:
@@ -108,6 +109,7 @@ def load(root: str) -> Settings:
         metadata=metadata,
         accepted=tuple(map(_accepted, table.tables("accept"))),
         catalogues=table.texts("catalogues"),
+        wheelhouses=table.one_or_more("wheelhouse"),
     )
 
 

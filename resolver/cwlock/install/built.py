@@ -6,7 +6,7 @@ from packaging.version import Version
 
 from cwlock.auditing.subject import version_of
 from cwlock.compat.judge import Judge, unverified
-from cwlock.compat.model import Member, Unread
+from cwlock.compat.model import Evidence, Member, Unread
 from cwlock.evidence import installed
 from cwlock.findings import Code, Finding, Verdict
 from cwlock.lock.model import Entry
@@ -23,7 +23,7 @@ _ACCEPTABLE_VERDICTS = {
 
 
 class Built(NamedTuple):
-    """An installed build. `images` are the targets that its core kernels hold."""
+    """A finished build. `images` are the targets that its core kernels hold."""
 
     name: str
     version: str
@@ -38,12 +38,17 @@ def check(entry: Entry, venv: str, judge: Judge) -> Built:
     if package is None:
         failure = Finding(Code.NO_KERNEL_IMAGE, "error", name, f"{name} is not in {venv}", _RETRY)
         return Built(name, entry.version, "missing", findings=(failure,))
-    evidence = package.evidence(judge.knowledge)
+    return judged(entry, package.version, package.evidence(judge.knowledge), judge)
+
+
+def judged(entry: Entry, built_version: str, evidence: Evidence, judge: Judge) -> Built:
+    """Compares what a build holds with the verdict in the lock."""
+    name = entry.name
     if isinstance(evidence, Unread):
         failure = unverified(f"the build of {name}", name, evidence, _RETRY)
         failure = failure._replace(severity="error")
-        return Built(name, package.version, "unknown", findings=(failure,))
-    version = version_of(package.version) or Version(entry.version)
+        return Built(name, built_version, "unknown", findings=(failure,))
+    version = version_of(built_version) or Version(entry.version)
     judgement = judge.judged(Member(name, version, evidence)).judgement
     images = tuple(map(str, judgement.images))
     findings = [finding for finding in judgement.findings if finding.code not in _IGNORED_CODES]
@@ -54,11 +59,11 @@ def check(entry: Entry, venv: str, judge: Judge) -> Built:
         message = f"the build of {name} has no machine code for {sms}: it holds {holds}"
         hint = f"its build may have ignored {', '.join(entry.build.env)}; {_RETRY}"
         findings.append(Finding(Code.NO_KERNEL_IMAGE, "error", name, message, hint))
-    if (entry.verdict, judgement.verdict) == ("unknown", "none"):
+    if entry.build and (entry.verdict, judgement.verdict) == ("unknown", "none"):
         message = f"the build of {name} made no GPU code"
         hint = (
             "many packages compile their kernels only on request or at run time; if this one "
             "should have some now, install the CUDA toolkit and run `cwlock sync --rebuild`"
         )
         findings.append(Finding(Code.SOURCE_BUILD, "note", name, message, hint))
-    return Built(name, package.version, judgement.verdict, images, tuple(findings))
+    return Built(name, built_version, judgement.verdict, images, tuple(findings))

@@ -46,6 +46,7 @@ def requirements(lock: Lock, folder: str, indexes: Indexes = NO_INDEXES) -> Expo
     commits and folders follow as commands, in comments.
     """
     steps = steps_for(lock)
+    steps.check_scriptable()
     lines = [
         f"# Exported by cwlock for {steps.target}.",
         "# Install it with: pip install --no-deps -r FILE",

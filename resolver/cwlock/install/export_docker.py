@@ -11,7 +11,7 @@ from packaging.version import Version
 from cwlock.dotted import Dotted
 from cwlock.errors import InputError
 from cwlock.findings import Code, SetVariable
-from cwlock.install import script
+from cwlock.install import plain
 from cwlock.install.export import Export, local_path
 from cwlock.install.images import CudaImages, common_ubuntu, glibc_of
 from cwlock.install.logins import Login
@@ -19,6 +19,7 @@ from cwlock.install.stamp import site_packages
 from cwlock.install.steps import steps_for
 from cwlock.knowledge.base import Knowledge
 from cwlock.lock.model import Lock
+from cwlock.paths import relative_path
 
 _PLATFORMS = {"x86_64": "linux/amd64", "aarch64": "linux/arm64"}
 # Docker expands variables, globs and quotes in these places, whatever surrounds them.
@@ -37,9 +38,7 @@ COPY --from=ghcr.io/astral-sh/uv:0.13 /uv /usr/local/bin/uv
 ENV UV_MANAGED_PYTHON=1 UV_PYTHON_INSTALL_DIR=/opt/python UV_LINK_MODE=copy
 WORKDIR /app
 {copies}
-RUN --mount=type=cache,target=/root/.cache {secrets}<<'CWLOCK'
-{script}CWLOCK
-
+{install}{project}
 FROM ${{RUN_IMAGE}}
 # Triton and torch.compile need a C and C++ compiler at run time.
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates g++ \\
@@ -65,8 +64,13 @@ class _Images(NamedTuple):
     outruns_driver: bool
 
 
-def dockerfile(lock: Lock, logins: Sequence[Login] = (), index_url: str = "") -> Export:
-    """The Dockerfile for a lock. Its builds take their tools from `index_url`, if that is given."""
+def dockerfile(
+    lock: Lock, logins: Sequence[Login] = (), index_url: str = "", projects: Sequence[str] = ()
+) -> Export:
+    """The Dockerfile for a lock. Its builds take their tools from `index_url`, if that is given.
+
+    `projects` are the folders of the user's own projects, which are installed after the lock.
+    """
     steps = steps_for(lock)
     target = steps.target
     if target.host.platform.sys_platform != "linux":
@@ -79,22 +83,39 @@ def dockerfile(lock: Lock, logins: Sequence[Login] = (), index_url: str = "") ->
     copies = [_copy(path) for path in sorted({filename, *filter(None, paths)})]
 
     images = _images(lock, compiles=bool(steps.sms))
-    copied = lock._replace(path=filename)
-    install = script.render(copied, "sh", "/opt/venv", logins, index_url=index_url)
+    commands = plain.Commands(lock._replace(path=filename), "sh", "/opt/venv")
+    access = list(commands.access(logins, index_url))
     secrets = [name for login in logins for name in login.needs]
+    mounts = ["--mount=type=cache,target=/root/.cache"]
+    mounts += [f"--mount=type=secret,id={name},env={name}" for name in secrets]
+    own = [relative_path(project, folder) for project in projects]
+    inside = [path for path in own if not path.startswith(os.pardir)]
+    installs = [commands.project(path, editable=False) for path in inside]
+    project = _run(mounts, [*access, ". /opt/venv/bin/activate", *installs])
     text = _TEMPLATE.format(
         target=target,
         platform=_PLATFORMS[target.host.platform.machine],
         build_image=images.build,
         run_image=images.run,
         copies="\n".join(copies),
-        script=install,
-        secrets="".join(f"--mount=type=secret,id={name},env={name} " for name in secrets),
+        install=_run(mounts, [*access, *commands.install()]),
+        project=f"# An edit to the project repeats only these steps.\nCOPY . .\n{project}"
+        if inside
+        else "",
         run_time="".join(f"{line}\n" for line in _run_stage_lines(lock, images)),
     )
     options = " ".join(f"--secret id={name}" for name in secrets)
     notes = [f"the build needs a login: docker build {options} ."] if secrets else []
+    notes += [
+        f"the project in {path} is not installed, since it lies outside the lock's folder"
+        for path in own
+        if path not in inside
+    ]
     return Export(text, notes + images.notes + _amd_and_intel_notes(lock, bool(steps.builds)))
+
+
+def _run(mounts: Sequence[str], commands: Sequence[str]) -> str:
+    return "\n".join([f"RUN {' '.join(mounts)} <<'CWLOCK'", "set -e", *commands, "CWLOCK", ""])
 
 
 def _run_stage_lines(lock: Lock, images: _Images) -> list[str]:

@@ -11,7 +11,7 @@ from cwlock.lock.model import Lock
 
 # How uv and git report a 401 or a 403. uv wraps long lines, with a bar at the start of each.
 _REFUSAL = re.compile(
-    r"\b(401 Unauthorized|403 Forbidden|returned error: 40[13]|Authentication failed"
+    r"\b(401 Unauthorized|HTTP 40[13]|403 Forbidden|returned error: 40[13]|Authentication failed"
     r"|could not read (Username|Password)|Missing credentials)\b".replace(" ", r"\W+")
 )
 _MIRROR_VARIABLE = re.compile(r"CWLOCK_\w+_URL")
@@ -58,6 +58,17 @@ class Login(NamedTuple):
         return f"{self.name}={place}"
 
     @property
+    def advice(self) -> str:
+        """What to tell a user who has not given the login, if the host is known to need one."""
+        return f"{self.origin} needs a login: set {' and '.join(self.needs)}" if self.needs else ""
+
+    @property
+    def git_helper(self) -> str:
+        """A credential helper for git, which answers from the two variables."""
+        user, password = self.variables
+        return f'!printf \'username=%s\\npassword=%s\\n\' "${user}" "${password}" #'
+
+    @property
     def origin(self) -> str:
         return f"{self.written.scheme.removeprefix('git+')}://{self.written.host}"
 
@@ -71,6 +82,7 @@ def logins_for(
     several addresses on one host, the first that has a user or a password is taken.
     """
     needed = [index_url, *(entry.artifact.url for entry in lock.entries)]
+    needed += [tool.artifact.url for entry in lock.entries for tool in entry.tools]
     hosts = {url.host for url in map(logins.split, needed) if url}
     found: dict[str, Login] = {}
     for name, text in _addresses(lock, inputs, environ):
@@ -85,17 +97,25 @@ def logins_for(
     return list(found.values())
 
 
-def variables_for(wanted: Iterable[Login], environ: Mapping[str, str]) -> dict[str, str]:
-    """uv's variables with the users and passwords themselves, for the script's environment."""
-    values: dict[str, str] = {}
+def logged_in(wanted: Iterable[Login], environ: Mapping[str, str]) -> dict[str, str]:
+    """The environment with the users and passwords themselves, for uv and for git."""
+    env = dict(environ)
     for login in wanted:
         written = login.written
-        url = logins.split(
-            _filled(f"{written.scheme}://{written.userinfo}@{written.rest}", environ)
-        )
-        if url and url.userinfo and not any(map(environ.get, login.variables)):
-            values.update(zip(login.variables, url.login, strict=True))
-    return values
+        url = logins.split(_filled(f"{written.scheme}://{written.userinfo}@{written.rest}", env))
+        if url and url.userinfo and not is_given(login, env):
+            env.update(zip(login.variables, url.login, strict=True))
+        if is_given(login, env):
+            count = int(env.get("GIT_CONFIG_COUNT") or 0)
+            env["UV_INDEX"] = f"{env.get('UV_INDEX', '')} {login.uv_index}"
+            env["GIT_CONFIG_COUNT"] = str(count + 1)
+            env[f"GIT_CONFIG_KEY_{count}"] = f"credential.{login.origin}.helper"
+            env[f"GIT_CONFIG_VALUE_{count}"] = login.git_helper
+    return env
+
+
+def is_given(login: Login, environ: Mapping[str, str]) -> bool:
+    return any(map(environ.get, login.variables))
 
 
 def refusal_hint(output: str, wanted: Iterable[Login]) -> str:

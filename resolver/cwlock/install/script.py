@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from cwlock.builds.toolkit import install_hint
 from cwlock.errors import InputError
 from cwlock.install.logins import Login
 from cwlock.install.steps import BuildStep, Steps, steps_for
@@ -17,25 +18,13 @@ from cwlock.printable import one_line
 SHELLS = ("sh", "powershell")
 # An older uv cannot install a source build from its group in the lock.
 OLDEST_UV = (0, 8, 1)
-LOCK_COPY = "lock.toml"
 # These would change which packages uv installs, in what form, or where.
-_OVERRULED_VARIABLES = (
+OVERRULED_VARIABLES = (
     *("UV_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE"),
     *("UV_NO_BINARY", "UV_NO_BINARY_PACKAGE", "UV_NO_BUILD", "UV_NO_BUILD_PACKAGE"),
     *("UV_REQUIRE_HASHES", "UV_NO_VERIFY_HASHES", "UV_NO_EDITABLE", "UV_NO_INSTALLER_METADATA"),
     *("UV_SYSTEM_PYTHON", "UV_VENV_CLEAR", "UV_WORKING_DIR", "UV_WORKING_DIRECTORY"),
 )
-
-
-class Caller(NamedTuple):
-    """What `cwlock sync` gives the script that it runs. A printed script provides both itself.
-
-    `scratch` is a private folder that holds the lock as LOCK_COPY. `python` is the interpreter
-    that reads uv's settings.
-    """
-
-    scratch: str = ""
-    python: str = ""
 
 
 class _Settings(NamedTuple):
@@ -61,7 +50,6 @@ def render(
     venv: str | None = None,
     logins: Sequence[Login] = (),
     projects: Sequence[str] = (),
-    caller: Caller | None = None,
     *,
     index_url: str = "",
     default_venv: str = ".venv",
@@ -72,31 +60,34 @@ def render(
     `default_venv`. `projects` are folders to install after the lock, as editable. The tools that
     builds need are not in the lock, and uv takes them from `index_url` if that is given.
     """
-    if not is_lock_name(os.path.basename(lock.path)):
-        raise InputError(
-            f"uv does not accept {lock.path} as the name of a lock",
-            "name it pylock.toml or pylock.NAME.toml, with no further dots",
-        )
-    # A leading dash would make an option of the path.
-    path = os.path.join(os.curdir, lock.path) if lock.path.startswith("-") else lock.path
-    for name in (path, venv or default_venv):
-        if one_line(name) != name:
-            raise InputError(
-                f"the path {name} cannot be written in a script",
-                "use a path with only printable UTF-8 characters",
-            )
-    scratch, python = caller or Caller()
+    path = checked_path(lock.path, is_lock=True)
+    checked_path(venv or default_venv)
     variables = {
         "lock": path,
         "project": lock.root,
         # The comma keeps it from being empty, since Windows PowerShell drops an empty argument.
         "omitted": f",{','.join(lock.omitted)}",
-        "scratch": scratch,
-        "reader": python,
     }
     settings = _Settings(variables, venv, default_venv, logins, index_url)
     steps = steps_for(lock)._replace(projects=tuple(projects))
+    steps.check_scriptable()
     return _sh(steps, settings) if shell == "sh" else _powershell(steps, settings)
+
+
+def checked_path(path: str, *, is_lock: bool = False) -> str:
+    """The path as a command can take it. Raises if it cannot be written in one."""
+    if is_lock and not is_lock_name(os.path.basename(path)):
+        raise InputError(
+            f"uv does not accept {path} as the name of a lock",
+            "name it pylock.toml or pylock.NAME.toml, with no further dots",
+        )
+    if one_line(path) != path:
+        raise InputError(
+            f"the path {path} cannot be written in a script",
+            "use a path with only printable UTF-8 characters",
+        )
+    # A leading dash would make an option of the path.
+    return os.path.join(os.curdir, path) if path.startswith("-") else path
 
 
 def quote_sh(*values: object) -> str:
@@ -111,7 +102,7 @@ def quote_powershell(*values: object) -> str:
 
 def _sh(steps: Steps, settings: _Settings) -> str:
     q = quote_sh
-    lines = [f"unset {' '.join(_OVERRULED_VARIABLES)}", "copy_lock"]
+    lines = [f"unset {' '.join(OVERRULED_VARIABLES)}", "copy_lock"]
     # The compilers are looked for before gigabytes are downloaded.
     lines += [f"is_built {q(*steps.keys)} || {check}" for check in _sh_compiler_checks(steps)]
     if settings.index_url:
@@ -128,7 +119,6 @@ def _sh(steps: Steps, settings: _Settings) -> str:
             *_sh_compiler_checks(steps),
             '[ "$release" = none ] || use_toolkit',
             *(f"build {q(*_build_arguments(b), *b.settings)}" for b in steps.builds),
-            f"inventory note {q(*steps.keys)}",
         ]
         lines += [f"if ! is_built {q(*steps.keys)}; then", _indent(building), "fi"]
     lines += [f"install_project {q(folder)}" for folder in steps.projects]
@@ -159,7 +149,9 @@ def _sh_compiler_checks(steps: Steps) -> list[str]:
         checks.append("check_hipcc")
     if steps.sms:
         function = "check_nvcc" if steps.needs_nvcc else "try_nvcc"
-        checks.append(f"{function} {q(steps.toolkit.major, steps.toolkit_hint, *steps.sms)}")
+        checks.append(
+            f"{function} {q(steps.toolkit.major, install_hint(steps.toolkit), *steps.sms)}"
+        )
     return checks
 
 
@@ -172,7 +164,7 @@ def _powershell(steps: Steps, settings: _Settings) -> str:
         *(f"${name} = {q(value)}" for name, value in settings.variables.items()),
         f"$venv = {q(settings.venv) if settings.venv else active_venv}\n",
         *_templates(steps, "ps1"),
-        f"Remove-Variables {_array(_OVERRULED_VARIABLES)}",
+        f"Remove-Variables {_array(OVERRULED_VARIABLES)}",
         "Copy-Lock",
     ]
     unless_built = f"if (-not (Test-Built {_array(steps.keys)})) {{"
@@ -196,7 +188,6 @@ def _powershell(steps: Steps, settings: _Settings) -> str:
                 f"Build-Package $nvcc {q(*_build_arguments(b))} {_array(b.settings)}"
                 for b in steps.builds
             ),
-            f"Invoke-Inventory {_array(['note', *steps.keys])}",
         ]
         lines += [unless_built, _indent(building), "}"]
     lines += [f"Install-Project {q(folder)}" for folder in steps.projects]
@@ -211,7 +202,7 @@ def _powershell_nvcc_check(steps: Steps) -> str:
     if not steps.sms:
         return "$nvcc = @{ Release = 'none' }"
     function = "Find-Nvcc" if steps.needs_nvcc else "Test-Nvcc"
-    toolkit = quote_powershell(steps.toolkit.major, steps.toolkit_hint)
+    toolkit = quote_powershell(steps.toolkit.major, install_hint(steps.toolkit))
     return f"$nvcc = {function} {toolkit} {_array(steps.sms)}"
 
 
@@ -227,12 +218,11 @@ def _login_arguments(login: Login, quote: Callable[..., str], variable_format: s
         variable = re.fullmatch(VARIABLE, text)
         return variable_format.format(variable[1]) if variable else quote(text)
 
-    advice = f"{login.origin} needs a login: set {' and '.join(login.needs)}" if login.needs else ""
     user, password = map(in_shell, login.sources)
     # With a user name beside it, only the password tells whether the login was given.
     secret = password if login.sources[1] else user
     known = quote(login.origin, login.uv_index, *login.variables)
-    return f"{known} {user} {password} {secret} {quote(advice)}"
+    return f"{known} {user} {password} {secret} {quote(login.advice)}"
 
 
 def _title(steps: Steps) -> str:

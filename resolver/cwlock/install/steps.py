@@ -66,14 +66,15 @@ class Steps(NamedTuple):
         assert toolkit, "only a build for a GPU needs one"
         return toolkit
 
-    @property
-    def toolkit_hint(self) -> str:
-        release = self.toolkit
-        return (
-            f"install NVIDIA's CUDA {release} toolkit and point CUDA_HOME at it, or take it from "
-            "conda-forge: conda create -p DIR -c conda-forge cuda-nvcc-tools cuda-nvcc-impl "
-            f"cuda-cudart-dev cuda-version={release}, then set CUDA_HOME to DIR"
-        )
+    def check_scriptable(self) -> None:
+        """Raises if a build works only through cwlock's nvcc launcher, which no script has."""
+        for build in self.builds:
+            if build.plan.retargets:
+                raise InputError(
+                    f"{build.entry.name}'s own build makes no code for this lock's GPU, so "
+                    "plain commands cannot install it",
+                    "use `cwlock sync`, or make its wheel with `cwlock build -o DIR`",
+                )
 
 
 def steps_for(lock: Lock) -> Steps:
@@ -86,6 +87,10 @@ def steps_for(lock: Lock) -> Steps:
             _check_pattern(_NAME, entry.name, "package name")
             _check_pattern(_VERSION, entry.version, "version")
             _check_pattern(r"([0-9a-f]{64})?", entry.artifact.sha256, "sha256")
+            _check_pattern(r"([0-9a-f]{40})?", entry.artifact.commit, "commit")
+            for tool in entry.tools:
+                _check_pattern(_NAME, tool.name, "package name")
+                _check_pattern(_VERSION, tool.version, "version")
         for folder in lock.libraries:
             _check_pattern(r"\w+(/\w+)*", folder, "library folder")
         for setting in lock.environment:
@@ -127,6 +132,8 @@ def _build(entry: Entry, lock: Lock) -> BuildStep:
         plan.arch,
         plan.env,
     ]
+    if not artifact.sha256:
+        build_inputs.append(entry.version)
     key = hashlib.sha256(json.dumps(build_inputs, sort_keys=True).encode()).hexdigest()[:16]
     return BuildStep(entry, key, plan)
 

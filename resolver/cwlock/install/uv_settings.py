@@ -181,6 +181,10 @@ class Writer:
         plans = [(fork, plan) for fork in holders if (plan := fork.entries[name].build)]
         if not plans:
             return
+        if any(plan.retargets for _, plan in plans):
+            self._notes.append(
+                f"uv's build of {name} would lack code for the lock's GPU: use `cwlock sync`"
+            )
         self._build_requirements(name, plans)
         for variable, value in self._variables(name, plans).items():
             self._file.put(f"tool.uv.extra-build-variables.{name}.{variable}", value)
@@ -204,6 +208,10 @@ class Writer:
                 needs[tool] = {"requirement": tool, "match-runtime": True}
             elif versions:
                 needs[tool] = f"{tool}=={versions.pop()}"
+        for fork, _ in plans:
+            needs |= {
+                tool.name: f"{tool.name}=={tool.version}" for tool in fork.entries[name].tools
+            }
         path = f"tool.uv.extra-build-dependencies.{name}"
         own, kept = as_list(self._file.get(path)), []
         for item in own:

@@ -39,6 +39,9 @@ class Recipe(NamedTuple):
     offers: tuple[int, ...]
     toolkit_from: tuple[tuple[int, Dotted], ...]
     toolkit_below: Dotted | None
+    fixed_list: bool
+    per_file: bool
+    full_toolkit: bool
     exact_from: int | None
     lowest: int
     feature: str
@@ -132,6 +135,9 @@ class Recipes:
                 for sm in floors
             ),
             toolkit_below=row.parsed("toolkit-below", Dotted.parse),
+            fixed_list=row.flag("fixed-list"),
+            per_file=row.flag("per-file"),
+            full_toolkit=row.flag("full-toolkit"),
             exact_from=row.number("exact-from"),
             lowest=row.number("lowest") or 0,
             feature=row.choice("feature", hardware.features) if "feature" in row else "",

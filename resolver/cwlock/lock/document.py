@@ -15,7 +15,17 @@ from cwlock.inputs import conflicts
 from cwlock.inputs.digest import invocation_from_json
 from cwlock.inputs.model import Part
 from cwlock.inputs.text import read_text
-from cwlock.lock.model import DEFAULT_EXTRAS, Artifact, ArtifactKind, BuildPlan, Entry, Lock, Record
+from cwlock.lock.model import (
+    DEFAULT_EXTRAS,
+    Artifact,
+    ArtifactKind,
+    BuildPlan,
+    Entry,
+    Lock,
+    LockedToolkit,
+    Record,
+    Tool,
+)
 from cwlock.table import Table
 from cwlock.target.hardware import SHIPPED, Hardware
 from cwlock.target.host import Host
@@ -121,6 +131,7 @@ def _lock(path: str, document: Table, hardware: Hardware) -> Lock:
         declared=tool.texts("declared"),
         skipped_indexes=tool.texts("skipped-indexes"),
         record=_record(tool.table("inputs")),
+        toolkits=tuple(map(toolkit_in, tool.tables("toolkits"))),
         written_by=tool.text("version"),
         seal=tool.text("seal"),
         is_untouched=tool.text("seal") == seal(document.data),
@@ -210,6 +221,30 @@ def _entry(row: Table) -> Entry:
         build=_build(evidence.table("build")) if "build" in evidence else None,
         parts=_parts(evidence.texts("extras"), evidence.texts("groups")),
         is_from_nightly_index=evidence.flag("nightly-index"),
+        tools=tuple(map(_tool, evidence.tables("tools"))),
+    )
+
+
+def _tool(row: Table) -> Tool:
+    return Tool(row.required("name"), row.required("version"), _artifact(row))
+
+
+def toolkit_in(row: Table) -> LockedToolkit:
+    """Read a toolkit's table, which is the same in a lock and in the shipped toolkits.toml."""
+    files = tuple(
+        Artifact(
+            "archive",
+            name=file.required("name"),
+            size=file.number("size"),
+            sha256=file.required("sha256"),
+        )
+        for file in row.tables("files")
+    )
+    return LockedToolkit(
+        row.converted("release", Dotted.parse, row.required("release")),
+        row.choice("source", ("pypi", "conda-forge")),
+        row.number("newest-gcc") or 0,
+        files,
     )
 
 
@@ -244,4 +279,7 @@ def _build(table: Table) -> BuildPlan:
         job_gb=max(1, table.number("job-gb") or 1),
         gcc=table.number("gcc") or 0,
         isolated=table.flag("isolated"),
+        per_file=table.flag("per-file"),
+        retargets=table.flag("retargets"),
+        full_toolkit=table.flag("full-toolkit"),
     )

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping, Set
 from typing import Literal, NamedTuple
 
+from cwlock.dotted import Dotted
 from cwlock.findings import Code, Finding, SetVariable, Verdict
 from cwlock.inputs.model import BUILD_FILES, Invocation, Part
 from cwlock.target.model import Target
@@ -47,6 +48,10 @@ class BuildPlan(NamedTuple):
     build uses. `jobs` names the variable that limits its parallel jobs, each of which needs
     `job_gb` of memory. `gcc` is the oldest GCC that works. An `isolated` build gets its tools
     from the installer.
+
+    A build with `per_file` architectures chooses them for each file itself. One that `retargets`
+    is for a GPU that its own fixed list lacks, so it works only through cwlock's nvcc launcher.
+    One that needs a `full_toolkit` links libraries that the locked toolkit does not have.
     """
 
     arch: str
@@ -57,12 +62,36 @@ class BuildPlan(NamedTuple):
     job_gb: int
     gcc: int = 0
     isolated: bool = False
+    per_file: bool = False
+    retargets: bool = False
+    full_toolkit: bool = False
+
+
+class Tool(NamedTuple):
+    """A wheel that one package's build uses, and that is not installed into the environment."""
+
+    name: str
+    version: str
+    artifact: Artifact
+
+
+class LockedToolkit(NamedTuple):
+    """A small CUDA toolkit that can be fetched.
+
+    `source` is pypi or conda-forge. The `files` have names and hashes, and no addresses.
+    """
+
+    release: Dotted
+    source: str
+    newest_gcc: int
+    files: tuple[Artifact, ...]
 
 
 class Entry(NamedTuple):
     """A locked package. `source` is the name of the index that served it, or url, git or path.
 
-    `parts` are the extras and groups that need it. It is empty if every install does.
+    `parts` are the extras and groups that need it. It is empty if every install does. `tools`
+    are those of its build's tools that the environment does not supply.
     """
 
     name: str
@@ -78,6 +107,7 @@ class Entry(NamedTuple):
     build: BuildPlan | None = None
     parts: tuple[Part, ...] = ()
     is_from_nightly_index: bool = False
+    tools: tuple[Tool, ...] = ()
 
     @property
     def group(self) -> str:
@@ -119,7 +149,8 @@ class Lock(NamedTuple):
     in site-packages that the loader must search. `seal` is a checksum of the content, and
     `is_untouched` says that it still matches. `declared` are the requirements that were read from
     a build file among the inputs. `parts` says of each extra and group whether it is installed by
-    default. `omitted` are the packages that `narrowed` left out.
+    default. `omitted` are the packages that `narrowed` left out, for the `chosen_parts`. `toolkits`
+    are for the builds, and for the programs in `environment`.
     """
 
     path: str
@@ -137,6 +168,8 @@ class Lock(NamedTuple):
     parts: Mapping[Part, bool] = {}
     libraries: tuple[str, ...] = ()
     omitted: tuple[str, ...] = ()
+    chosen_parts: Set[Part] | None = None
+    toolkits: tuple[LockedToolkit, ...] = ()
 
     @property
     def is_from_version_0_1(self) -> bool:
@@ -162,7 +195,7 @@ class Lock(NamedTuple):
         """Return the lock with only the packages that an install of these parts needs."""
         taken = tuple(e for e in self.entries if not e.parts or not parts.isdisjoint(e.parts))
         omitted = {entry.name for entry in self.entries} - {entry.name for entry in taken}
-        return self._replace(entries=taken, omitted=tuple(sorted(omitted)))
+        return self._replace(entries=taken, omitted=tuple(sorted(omitted)), chosen_parts=parts)
 
     @property
     def root(self) -> str:

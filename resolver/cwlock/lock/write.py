@@ -9,7 +9,16 @@ from typing import Any
 from cwlock.inputs.digest import invocation_to_json
 from cwlock.inputs.model import Part
 from cwlock.lock.document import FORMAT, seal
-from cwlock.lock.model import DEFAULT_EXTRAS, Artifact, BuildPlan, Entry, Lock, Record
+from cwlock.lock.model import (
+    DEFAULT_EXTRAS,
+    Artifact,
+    BuildPlan,
+    Entry,
+    Lock,
+    LockedToolkit,
+    Record,
+    Tool,
+)
 from cwlock.target.model import Device
 
 _HEADER = "# Written by cwlock. Change it with `cwlock resolve`; `cwlock check` notices edits."
@@ -35,6 +44,7 @@ def render(lock: Lock) -> tuple[Lock, str]:
         "environment-cuda": {each.variable: str(each.release) for each in lock.environment},
         "inputs": _record(lock.record),
         "findings": [_without_empty(finding.to_json()) for finding in lock.findings],
+        "toolkits": list(map(_toolkit, lock.toolkits)),
     }
     tool = {"format": FORMAT, "version": lock.written_by, "seal": "", **_without_empty(details)}
     document = {
@@ -49,6 +59,23 @@ def render(lock: Lock) -> tuple[Lock, str]:
     }
     tool["seal"] = sealed = seal(document)
     return lock._replace(seal=sealed), "\n".join([_HEADER, *_table("", document), ""])
+
+
+def for_installer(lock: Lock, entries: Iterable[Entry]) -> str:
+    """Return a lock that installs exactly these entries, from whichever folder it is saved in."""
+    packages = []
+    for entry in entries:
+        if path := entry.artifact.path:
+            path = os.path.abspath(os.path.join(os.path.dirname(lock.path), path))
+        row = _package(entry._replace(artifact=entry.artifact._replace(path=path)), lock)
+        packages.append({key: row[key] for key in row if key not in ("marker", "tool")})
+    document = {
+        "lock-version": "1.0",
+        "environments": [lock.target.host.platform.marker],
+        "created-by": "cwlock",
+        "packages": packages,
+    }
+    return "\n".join([*_table("", document), ""])
 
 
 def _names(parts: Iterable[Part]) -> dict[str, list[str]]:
@@ -112,6 +139,19 @@ def _artifact(artifact: Artifact) -> dict[str, Any]:
     )
 
 
+def _toolkit(toolkit: LockedToolkit) -> dict[str, Any]:
+    return {
+        "release": str(toolkit.release),
+        "source": toolkit.source,
+        "newest-gcc": toolkit.newest_gcc,
+        "files": [{"name": f.name, "size": f.size, "sha256": f.sha256} for f in toolkit.files],
+    }
+
+
+def _tool(tool: Tool) -> dict[str, Any]:
+    return {"name": tool.name, "version": tool.version, "wheels": [_artifact(tool.artifact)]}
+
+
 def _plan(plan: BuildPlan) -> dict[str, Any]:
     """Return the plan as a table. Only the optional fields are left out when they are empty."""
     return {
@@ -136,6 +176,7 @@ def _package(entry: Entry, lock: Lock) -> dict[str, Any]:
         "needs": list(entry.needs),
         **_names(entry.parts),
         "build": _plan(plan) if plan else {},
+        "tools": list(map(_tool, entry.tools)),
     }
     return _without_empty(
         {

@@ -22,9 +22,10 @@ def pins_from_entries(entries: Iterable[Entry], trusted: bool) -> dict[str, Entr
     pins: dict[str, Entry] = {}
     for entry in entries:
         with contextlib.suppress(ValueError):
-            Version(entry.version)
+            for version in (entry.version, *(tool.version for tool in entry.tools)):
+                Version(version)
             if not trusted:
-                entry = entry._replace(artifact=Artifact(entry.artifact.kind))
+                entry = entry._replace(artifact=Artifact(entry.artifact.kind), tools=())
             pins[canonicalize_name(entry.name, validate=True)] = entry
     return pins
 

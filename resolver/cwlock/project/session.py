@@ -51,6 +51,10 @@ class Session:
         """Entered while the network is in use. A subclass may watch `activity` meanwhile."""
         return contextlib.nullcontext()
 
+    def downloading(self, activity: "Activity") -> contextlib.AbstractContextManager[object]:
+        """Entered for each group of whole files that an install or a bundle fetches."""
+        return contextlib.nullcontext()
+
     def preview(self, result: "AuditResult") -> None:
         """Called with what an audit has found, before it looks for a remedy."""
 

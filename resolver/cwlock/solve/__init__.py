@@ -5,7 +5,14 @@ docs/architecture.md shows how a resolution goes through the loops inside.
 
 from cwlock.solve.candidates.budget import SearchBudget
 from cwlock.solve.problem import Problem
-from cwlock.solve.questions import import_cures, installer_choice, nearest_fix, resolve, why_not
+from cwlock.solve.questions import (
+    build_tools,
+    import_cures,
+    installer_choice,
+    nearest_fix,
+    resolve,
+    why_not,
+)
 from cwlock.solve.results import ImportCure, Outcome, Reasons, ResolvedPackage
 
 __all__ = [
@@ -15,6 +22,7 @@ __all__ = [
     "Reasons",
     "ResolvedPackage",
     "SearchBudget",
+    "build_tools",
     "import_cures",
     "installer_choice",
     "nearest_fix",

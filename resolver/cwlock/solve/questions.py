@@ -9,7 +9,7 @@ from cwlock.errors import InputError, OfflineError
 from cwlock.evidence.services import Services
 from cwlock.inputs.model import Inputs
 from cwlock.knowledge.indexes import built_in
-from cwlock.lock.model import Lock
+from cwlock.lock.model import Lock, Tool
 from cwlock.solve.candidates.budget import SearchBudget
 from cwlock.solve.candidates.candidate import Candidate
 from cwlock.solve.candidates.causes import Dependency
@@ -17,16 +17,20 @@ from cwlock.solve.candidates.checks import INSTALLER_CHECKS, is_of_another_flavo
 from cwlock.solve.candidates.context import Attempt
 from cwlock.solve.candidates.selector import Check, Stage
 from cwlock.solve.engine.search import GaveUp, Impossible
+from cwlock.solve.policy.build_tools import resolve_tools
+from cwlock.solve.policy.contemporaries import with_contemporary_torch
 from cwlock.solve.policy.ranking import FewestChanges, NewestStack
 from cwlock.solve.policy.resolver import Resolver, Solved, try_to_solve
 from cwlock.solve.policy.sharing import with_shared_versions
-from cwlock.solve.policy.targets import solve_target
+from cwlock.solve.policy.targets import DeadEnd, solve_target
 from cwlock.solve.policy.validation import validate
 from cwlock.solve.problem import Problem
+from cwlock.solve.report import entries
 from cwlock.solve.report.dead_end import report_dead_end
 from cwlock.solve.report.outcome import report_solution
 from cwlock.solve.report.passed_over import passed_over
 from cwlock.solve.results import ImportCure, Outcome, Reasons
+from cwlock.target.markers import Environment
 from cwlock.target.model import Target
 from cwlock.target.spec import TargetSpec
 
@@ -40,8 +44,15 @@ def resolve(
 
     `locked` are the versions of the project's other targets, which do not change.
     """
-    attempts = [Attempt(services.for_inputs(problem.inputs), problem) for problem in problems]
-    results = [solve_target(attempt, NewestStack()) for attempt in attempts]
+    attempts, results = [], list[Solved | DeadEnd]()
+    for problem in problems:
+        attempt = Attempt(services.for_inputs(problem.inputs), problem, plans_builds=True)
+        result = solve_target(attempt, NewestStack())
+        if isinstance(result, Solved):
+            result = with_contemporary_torch(attempt, result)
+            attempt = attempt._replace(problem=result.context.problem)
+        attempts.append(attempt)
+        results.append(result)
     solved = [result for result in results if isinstance(result, Solved)]
     if len(solved) == len(results) and len(problems) + len(locked) > 1:
         return tuple(map(report_solution, with_shared_versions(attempts, solved, locked)))
@@ -106,6 +117,21 @@ def _installers_build(resolver: Resolver, candidate: Candidate) -> Candidate:
     return next(filter(resolver.selector.files.file_or_none, labelled), candidate)
 
 
+def build_tools(
+    services: Services, inputs: Inputs, target: Target, requirements: Sequence[str]
+) -> list[Tool]:
+    """The wheels that an installer would take as the tools of one build on the target."""
+    attempt = Attempt(services, Problem(inputs, TargetSpec.of(target)))
+    wanted = Environment(target.host).readable(requirements)
+    found = resolve_tools(attempt, target, wanted, {})
+    if found is None or not all(choice.is_wheel for choice in found.values()):
+        raise InputError(
+            f"the indexes have no wheels for the build tools {', '.join(requirements)}",
+            "supply them with `find-links` in the settings",
+        )
+    return [entries.tool(found[name], services.reader.files) for name in sorted(found)]
+
+
 def import_cures(
     services: Services,
     inputs: Inputs,
@@ -127,7 +153,7 @@ def import_cures(
 
 def why_not(services: Services, problem: Problem, lock: Lock, name: str) -> Reasons:
     """Why a package is in the lock, and why each newer release of it is not."""
-    attempt = Attempt(services, problem, left_out=lock.left_out)
+    attempt = Attempt(services, problem, left_out=lock.left_out, plans_builds=True)
     solved = try_to_solve(attempt, lock.target)
     chosen = solved.solution.get(name) if solved else None
     if not (solved and chosen and chosen.version == Version(problem.pins[name].version)):

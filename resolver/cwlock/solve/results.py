@@ -9,7 +9,7 @@ from cwlock.compat.model import Evidence, Member
 from cwlock.findings import Finding, SetVariable
 from cwlock.index.page import File
 from cwlock.inputs.model import Part
-from cwlock.lock.model import Entry
+from cwlock.lock.model import Artifact, Entry
 from cwlock.paths import relative_path
 from cwlock.target.model import Target
 
@@ -23,11 +23,13 @@ class ResolvedPackage(NamedTuple):
 
     def entry_in(self, folder: str) -> Entry:
         """The entry for a lock in `folder`, from which the paths in a lock start."""
-        artifact = self.entry.artifact
-        if not artifact.path:
-            return self.entry
-        relative = artifact._replace(path=relative_path(artifact.path, folder))
-        return self.entry._replace(artifact=relative)
+
+        def moved(artifact: Artifact) -> Artifact:
+            path = relative_path(artifact.path, folder) if artifact.path else ""
+            return artifact._replace(path=path)
+
+        tools = tuple(tool._replace(artifact=moved(tool.artifact)) for tool in self.entry.tools)
+        return self.entry._replace(artifact=moved(self.entry.artifact), tools=tools)
 
 
 class Outcome(NamedTuple):

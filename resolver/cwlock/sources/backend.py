@@ -1,12 +1,14 @@
-"""Asking a build back end what a project requires. Only this runs any of a package's code."""
+"""Asking a build back end what a project requires. Only this runs its code in a resolve."""
 
+import contextlib
 import glob
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import pyproject_hooks
 
@@ -17,17 +19,78 @@ from cwlock.index.http import seconds_in
 from cwlock.inputs.text import parse_toml, read_text
 from cwlock.logins import without_credentials
 from cwlock.process import run_alone
-from cwlock.sources.declared import SourceInfo, decoded, from_metadata
+from cwlock.sources.declared import DEFAULT_BUILD_REQUIRES, SourceInfo, decoded, from_metadata
 from cwlock.sources.direct import BuildSetting
 from cwlock.sources.sdist import unpack
 from cwlock.sources.tree import read_tree
 from cwlock.sources.uv import find_uv
+from cwlock.table import Table
 
 _DEFAULT_SECONDS = 600
 
 
 def run_backend(path: str, setting: BuildSetting, client: Client) -> SourceInfo:
     """Ask the backend of an sdist or a folder for its metadata, in a temporary environment."""
+    with _opened(path, setting, client) as backend:
+        asked = backend.hooks.get_requires_for_build_wheel()
+        backend.needs.extend(asked)
+        backend.hooks.prepare_metadata_for_build_wheel(backend.scratch)
+        (metadata,) = glob.glob("*.dist-info/METADATA", root_dir=backend.scratch)
+        claim = from_metadata(read_text(os.path.join(backend.scratch, metadata)), complete=True)
+    return backend.info._replace(
+        name=claim.name,
+        version=claim.version,
+        requires=claim.requires or (),
+        requires_python=claim.requires_python,
+        extras=claim.extras,
+        build_requires=tuple(dict.fromkeys((*backend.info.build_requires, *asked))),
+        stand_in="" if backend.python == setting.python else "{}.{}".format(*sys.version_info),
+    )
+
+
+def all_tools(folder: str, setting: BuildSetting, client: Client, *, editable: bool) -> list[str]:
+    """Return all that the build of one of the user's folders needs. Its backend may add some."""
+    with _opened(folder, setting, client) as backend:
+        hooks = backend.hooks
+        ask = (
+            hooks.get_requires_for_build_editable
+            if editable
+            else hooks.get_requires_for_build_wheel
+        )
+        return [*listed_tools(folder), *ask()]
+
+
+def listed_tools(folder: str) -> tuple[str, ...]:
+    system = _build_system(folder)
+    return system.texts("requires") if "requires" in system else DEFAULT_BUILD_REQUIRES
+
+
+def hook_caller(folder: str, run: Callable[..., None]) -> pyproject_hooks.BuildBackendHookCaller:
+    system = _build_system(folder)
+    backend = system.text("build-backend") or "setuptools.build_meta:__legacy__"
+    return pyproject_hooks.BuildBackendHookCaller(
+        folder, backend, system.texts("backend-path"), run
+    )
+
+
+def _build_system(folder: str) -> Table:
+    project = os.path.join(folder, "pyproject.toml")
+    text = read_text(project) if os.path.isfile(project) else ""
+    return parse_toml(text, project).table("build-system")
+
+
+class _Backend(NamedTuple):
+    """A backend that is ready to be asked. Each question gets an environment with its `needs`."""
+
+    hooks: pyproject_hooks.BuildBackendHookCaller
+    info: SourceInfo
+    needs: list[str]
+    python: str
+    scratch: str
+
+
+@contextlib.contextmanager
+def _opened(path: str, setting: BuildSetting, client: Client) -> Iterator[_Backend]:
     environ = {**client.environ, **_uv_settings(setting, client)}
     seconds = seconds_in(environ, "CWLOCK_BACKEND_TIMEOUT", _DEFAULT_SECONDS)
     deadline = time.monotonic() + seconds
@@ -52,20 +115,8 @@ def run_backend(path: str, setting: BuildSetting, client: Client) -> SourceInfo:
         needs += info.build_requires
         if info.is_extension:
             needs.append(torch.NAME)
-        project = os.path.join(folder, "pyproject.toml")
-        text = read_text(project) if os.path.isfile(project) else ""
-        system = parse_toml(text, project).table("build-system")
         try:
-            hooks = pyproject_hooks.BuildBackendHookCaller(
-                folder,
-                system.text("build-backend") or "setuptools.build_meta:__legacy__",
-                system.texts("backend-path"),
-                run,
-            )
-            asked = hooks.get_requires_for_build_wheel()
-            needs += asked
-            hooks.prepare_metadata_for_build_wheel(scratch)
-            (metadata,) = glob.glob("*.dist-info/METADATA", root_dir=scratch)
+            yield _Backend(hook_caller(folder, run), info, needs, python, scratch)
         except subprocess.CalledProcessError as error:
             raise _failure(path, without_credentials(decoded(error.output))) from error
         except subprocess.TimeoutExpired as error:
@@ -75,16 +126,6 @@ def run_backend(path: str, setting: BuildSetting, client: Client) -> SourceInfo:
             ) from error
         except (pyproject_hooks.BackendUnavailable, ValueError) as error:
             raise _failure(path, str(error)) from error
-        claim = from_metadata(read_text(os.path.join(scratch, metadata)), complete=True)
-    return info._replace(
-        name=claim.name,
-        version=claim.version,
-        requires=claim.requires or (),
-        requires_python=claim.requires_python,
-        extras=claim.extras,
-        build_requires=tuple(dict.fromkeys((*info.build_requires, *asked))),
-        stand_in="" if python == setting.python else "{}.{}".format(*sys.version_info),
-    )
 
 
 def _uv_settings(setting: BuildSetting, client: Client) -> dict[str, str]:

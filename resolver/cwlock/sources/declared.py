@@ -13,7 +13,7 @@ from cwlock.errors import MalformedError
 from cwlock.logins import without_credentials
 
 # What PEP 517 front ends assume of a project with no [build-system].
-_DEFAULT_BUILD_REQUIRES = ("setuptools>=40.8.0",)
+DEFAULT_BUILD_REQUIRES = ("setuptools>=40.8.0",)
 _UNKNOWN = object()
 MAX_FILE = 8 << 20
 
@@ -26,6 +26,9 @@ class SourceInfo(NamedTuple):
     `requires` is None, and `name` or `version` empty, when only running the build can tell.
     An extra's requirements carry an `extra == ...` marker, as in a wheel's metadata.
     `stand_in` is the Python that its backend ran under, if the target's was not installed.
+
+    `script` is its setup.py, and `top_names` are the modules and folders beside that.
+    `cxx_standard` is the newest C++ that it compiles torch's headers as, or 0 if it does not say.
     """
 
     name: str
@@ -37,6 +40,9 @@ class SourceInfo(NamedTuple):
     is_extension: bool
     extras: tuple[str, ...] = ()
     stand_in: str = ""
+    script: str = ""
+    top_names: tuple[str, ...] = ()
+    cxx_standard: int = 0
 
 
 class Claim(NamedTuple):
@@ -84,7 +90,14 @@ def describe(read: ReadFile, label: str, *, egg_info: str | None) -> SourceInfo:
         has_cuda=False,
         is_extension=torch.builds_against(script or "", build),
         extras=combined.extras,
+        script=script or "",
+        cxx_standard=torch.cxx_standard(script or ""),
     )
+
+
+def importable(names: Iterable[str]) -> tuple[str, ...]:
+    """The names under which a script could import these files and folders."""
+    return tuple(sorted(filter(str.isidentifier, {name.removesuffix(".py") for name in names})))
 
 
 def _combined(claims: list[Claim]) -> Claim:
@@ -111,7 +124,7 @@ def _from_setuptools(script: str | None, arguments: dict[str, Any] | None, read:
 
 
 def _build_requires(pyproject: Mapping[str, Any], arguments: Mapping[str, Any]) -> tuple[str, ...]:
-    requires = _lines(pyproject.get("build-system", {}).get("requires", _DEFAULT_BUILD_REQUIRES))
+    requires = _lines(pyproject.get("build-system", {}).get("requires", DEFAULT_BUILD_REQUIRES))
     if _is_text(arguments.get("setup_requires")):
         requires += _lines(arguments["setup_requires"])
     return requires

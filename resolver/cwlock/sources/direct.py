@@ -109,7 +109,7 @@ class Locator(NamedTuple):
                 message = f"cannot keep a temporary copy of {file.filename}: {error.strerror}"
                 raise InputError(message, "free some space, or point TMPDIR elsewhere") from error
 
-        kind = f"sdist-{setting.python if setting else None}"
+        kind = f"source-{setting.python if setting else None}"
         return self._warn_of_other_python(SourceInfo(*self.files.cached(kind, file, read)))
 
     def _warn_of_other_python(self, info: "SourceInfo") -> "SourceInfo":

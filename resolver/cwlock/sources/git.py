@@ -123,12 +123,16 @@ def _fetch(remote: _Remote, home: str) -> str:
     return commit
 
 
+def without_own_repository(environ: Mapping[str, str]) -> dict[str, str]:
+    """A commit hook inherits variables that point at the user's own repository."""
+    local = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
+    return {name: value for name, value in environ.items() if name not in local}
+
+
 def _git(remote: _Remote, repository: str, *arguments: str) -> str:
     if not shutil.which("git"):
         raise FetchError(f"cannot fetch {remote.url}: git is not installed", "install git")
-    # A commit hook inherits variables that point at the user's own repository.
-    local = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR")
-    env = {name: value for name, value in remote.environ.items() if name not in local}
+    env = without_own_repository(remote.environ)
     env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "GCM_INTERACTIVE": "never"}
     env |= {"SSH_ASKPASS_REQUIRE": "never", "GIT_LFS_SKIP_SMUDGE": "1"}
     command = ["git", f"--git-dir={repository}", "-c", f"core.hooksPath={os.devnull}", *arguments]

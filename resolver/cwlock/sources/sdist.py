@@ -10,7 +10,14 @@ from collections.abc import Callable, Iterator
 from typing import IO, Any, cast
 
 from cwlock.errors import MalformedError
-from cwlock.sources.declared import MAX_FILE, SourceInfo, decoded, describe, from_metadata
+from cwlock.sources.declared import (
+    MAX_FILE,
+    SourceInfo,
+    decoded,
+    describe,
+    from_metadata,
+    importable,
+)
 from cwlock.target.names import normalise
 
 # The largest real sdists unpack to about 1 GB in 50,000 files.
@@ -31,15 +38,25 @@ _DAMAGE = (
 
 def read_sdist(file: IO[bytes], filename: str) -> SourceInfo:
     """Reads a seekable tar or zip file once, and unpacks nothing."""
+    texts, has_cuda, top_names = _build_files(file, filename)
+    if not texts:
+        raise MalformedError(f"{filename} has no PKG-INFO, pyproject.toml or setup.py")
+    info = describe(texts.get, filename, egg_info=_own_egg_info(texts))
+    return info._replace(has_cuda=has_cuda, top_names=importable(top_names))
+
+
+def _build_files(file: IO[bytes], filename: str) -> tuple[dict[str, str], bool, set[str]]:
+    """The build files by path, whether there are CUDA sources, and the names at the top."""
     # An sdist has one top folder, but some of NVIDIA's have their files at the root.
     texts: dict[str, str] = {}
     rooted: dict[str, str] = {}
-    has_cuda, kept = False, 0
+    has_cuda, kept, top_names = False, 0, set[str]()
     try:
         for count, (name, size, content) in enumerate(_members(file)):
             top, _, inner = name.removeprefix("./").partition("/")
             path = inner or top
             has_cuda = has_cuda or path.endswith(".cu")
+            top_names.add(path.partition("/")[0])
             if count >= MAX_MEMBERS:
                 raise ValueError(f"it has more than {MAX_MEMBERS:,} members")
             if content and _BUILD_FILE.fullmatch(path):
@@ -49,10 +66,7 @@ def read_sdist(file: IO[bytes], filename: str) -> SourceInfo:
                 (texts if inner else rooted)[path] = decoded(content())
     except _DAMAGE as error:
         raise _unreadable(filename, error) from error
-    texts = rooted if "PKG-INFO" in rooted else texts
-    if not texts:
-        raise MalformedError(f"{filename} has no PKG-INFO, pyproject.toml or setup.py")
-    return describe(texts.get, filename, egg_info=_own_egg_info(texts))._replace(has_cuda=has_cuda)
+    return rooted if "PKG-INFO" in rooted else texts, has_cuda, top_names
 
 
 def read_modules(file: IO[bytes], filename: str) -> dict[str, bytes | None]:
@@ -143,7 +157,8 @@ def unpack(path: str, folder: str) -> str:
     """Unpack an sdist into `folder`, and return the folder that holds its project."""
     try:
         with open(path, "rb") as file:
-            read_sdist(file, os.path.basename(path))
+            # This checks the limits on its size.
+            _build_files(file, os.path.basename(path))
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as zipped:
                 zipped.extractall(folder)

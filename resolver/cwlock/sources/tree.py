@@ -11,14 +11,15 @@ from cwlock.inputs.digest import canonical_texts
 from cwlock.inputs.model import BUILD_FILES
 from cwlock.inputs.text import parse_toml
 from cwlock.lock.document import is_lock_name
-from cwlock.sources.declared import MAX_FILE, ReadFile, SourceInfo, decoded, describe
+from cwlock.sources.declared import MAX_FILE, ReadFile, SourceInfo, decoded, describe, importable
 
 # Of the files that a build names, these change often and list no requirements.
 _NO_LIST = re.compile(r"(?i)readme|licen[cs]e|version|\.(md|rst|py|pyx|c|cc|cpp|cuh?|h|hpp|so|a)$")
 
 
 def read_tree(folder: str) -> SourceInfo:
-    return declared(folder)._replace(has_cuda=_holds_cuda(folder))
+    info = declared(folder)
+    return info._replace(has_cuda=_holds_cuda(folder), top_names=importable(os.listdir(folder)))
 
 
 def fingerprint(folder: str) -> str:

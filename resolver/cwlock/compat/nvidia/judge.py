@@ -292,8 +292,21 @@ class NvidiaJudge:
         return recipe
 
     def obstacle(self, recipe: Recipe) -> Objection | None:
-        cause = Builder(recipe, self._device, self._knowledge).obstacle()
+        cause = Builder(
+            self._retargeted(recipe) or recipe, self._device, self._knowledge
+        ).obstacle()
         return Objection.to_building(cause) if cause else None
 
     def plan(self, recipe: Recipe, torch_version: Version | None) -> BuildForecast:
-        return Builder(recipe, self._device, self._knowledge, torch_version).plan()
+        freed = self._retargeted(recipe)
+        plan = Builder(freed or recipe, self._device, self._knowledge, torch_version).plan()
+        return plan._replace(retargets=bool(freed))
+
+    def _retargeted(self, recipe: Recipe) -> Recipe | None:
+        """The recipe without its fixed list of GPUs, if that is in the way and can be replaced."""
+        if not recipe.fixed_list or self._host.platform.is_windows:
+            return None
+        if not Builder(recipe, self._device, self._knowledge).obstacle():
+            return None
+        lowest = max(recipe.lowest, min(recipe.offers, default=0))
+        return recipe._replace(offers=(), toolkit_from=(), toolkit_below=None, lowest=lowest)

@@ -81,6 +81,7 @@ function Get-JobCount([int]$gb) {
 
 # uv's cache ignores torch, the toolkit and the GPU, so each combination gets a cache of its own.
 function Build-Package($nvcc, $name, $key, $jobs, $gb, $isolation, [string[]]$settings) {
+    if (Test-Built @("$name=$key")) { return }
     $cache = "$builds/$name-$key-$($nvcc.Release)"
     $limit = [Environment]::GetEnvironmentVariable($jobs)
     $settings += "$jobs=$(if ($limit) { $limit } else { Get-JobCount $gb })"
@@ -98,4 +99,5 @@ function Build-Package($nvcc, $name, $key, $jobs, $gb, $isolation, [string[]]$se
     $inPlace = @(if ($isolation -ne 'isolated') { "--no-build-isolation-package=$name" })
     Invoke-Uv ($install + @('-r', $effective, '--group', "build-$name", '--cache-dir', $cache) + $inPlace)
     Restore-Variables $before
+    Invoke-Inventory 'note', "$name=$key"
 }

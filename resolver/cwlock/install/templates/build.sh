@@ -96,7 +96,8 @@ count_jobs() {
 # build NAME KEY JOBS_VARIABLE JOB_GB ISOLATION VARIABLE=VALUE...
 # uv's cache ignores torch, the toolkit and the GPU, so each combination gets a cache of its own.
 build() {
-    name=$1 cache=$builds/$1-$2-$release
+    name=$1 key=$2 cache=$builds/$1-$2-$release
+    if is_built "$name=$key"; then return; fi
     limit=$3=$(printenv "$3" || count_jobs "$4")
     case $5 in isolated) in_place= ;; *) in_place=--no-build-isolation-package=$name ;; esac
     shift 5
@@ -106,7 +107,7 @@ build() {
     (
         export "$limit" "$@" PATH="$venv/bin:$PATH"
         uv_install -r "$effective" --group "build-$name" $in_place --cache-dir "$cache"
-    ) && return
+    ) && inventory note "$name=$key" && return
     [ -z "$lacking" ] || say "If the build of $name looked for CUDA, this is why it failed:" "$lacking"
     exit 1
 }

@@ -13,9 +13,7 @@ $python = [IO.Path]::Combine($scripts, "python$exe")
 if ([IO.File]::Exists("$venv/python.exe")) { $python = "$venv/python.exe" }
 $effective = [IO.Path]::Combine($venv, '.cwlock', 'pylock.toml')
 if (-not $env:UV_PREVIEW_FEATURES) { $env:UV_PREVIEW_FEATURES = 'pylock' }
-if (-not $scratch) {
-    $scratch = $temporary = [IO.Path]::Combine([IO.Path]::GetTempPath(), "cwlock-$([guid]::NewGuid())")
-}
+$scratch = $temporary = [IO.Path]::Combine([IO.Path]::GetTempPath(), "cwlock-$([guid]::NewGuid())")
 # uv checks each hash of the lock. Requiring them would make it refuse any range in a constraint.
 $install = 'pip', 'install', '--python', $python, '--no-require-hashes', '--verify-hashes'
 
@@ -25,7 +23,6 @@ function Remove-Variables([string[]]$names) {
 
 # Every step reads this copy, so a lock that is replaced meanwhile is not taken as installed.
 function Copy-Lock {
-    if (-not $temporary) { return }
     $path = [IO.Path]::Combine($PWD.ProviderPath, $lock)
     if (-not [IO.File]::Exists($path)) {
         Die "there is no lock at $lock" 'run this in the folder where it was printed'
@@ -36,7 +33,7 @@ function Copy-Lock {
 }
 
 function Select-Settings([string[]]$planned) {
-    $uvConfig | & $(if ($reader) { $reader } else { $python }) -I - "$scratch/uv.toml" @planned
+    $uvConfig | & $python -I - "$scratch/uv.toml" @planned
     if ($LASTEXITCODE) { throw "cannot read uv's settings" }
     if ([IO.File]::Exists("$scratch/uv.toml")) { $env:UV_CONFIG_FILE = "$scratch/uv.toml" }
 }

@@ -17,7 +17,6 @@ uv_install() { "$uv" pip install --python "$python" --no-require-hashes --verify
 
 # Every step reads this copy, so a lock that is replaced meanwhile is not taken as installed.
 copy_lock() {
-    [ -z "$scratch" ] || return 0
     [ -r "$lock" ] || die "there is no lock at $lock" 'run this in the folder where it was printed'
     scratch=$(mktemp -d) || exit 1
     trap 'rm -rf -- "$scratch"' EXIT
@@ -29,7 +28,7 @@ copy_lock() {
 
 # choose_settings PACKAGE=VARIABLE...
 choose_settings() {
-    uv_config_program | "${reader:-$python}" -I - "$scratch/uv.toml" "$@" || exit 1
+    uv_config_program | "$python" -I - "$scratch/uv.toml" "$@" || exit 1
     [ ! -f "$scratch/uv.toml" ] || export UV_CONFIG_FILE="$scratch/uv.toml"
 }
 

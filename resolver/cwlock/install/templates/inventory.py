@@ -175,7 +175,7 @@ class Inventory:
     def save(self) -> None:
         write(self.path, json.dumps(self.notes, indent=1, sort_keys=True))
 
-    # The install script calls the methods below by name, and reads the words that they return.
+    # An install calls the methods below by name, and reads the words that they return.
 
     def made(self) -> None:
         self.notes["made-for"] = self.project
@@ -235,7 +235,8 @@ class Inventory:
         self.save()
 
     def unbuilt(self, *builds: str) -> list[str]:
-        return [build for build in builds if not self.is_current(*self.build_source(build))]
+        ours = (build for build in builds if build.split("=")[0] not in self.foreign)
+        return [build for build in ours if not self.is_current(*self.build_source(build))]
 
     def unwanted(self, uv: str) -> list[str]:
         """The packages to remove. A wanted one that shares files with them is installed again."""

@@ -98,6 +98,8 @@ class Choice(NamedTuple):
     # With a recipe, it is built against the locked packages, which include `build_requires`.
     recipe: Recipe | None = None
     build_requires: tuple[str, ...] = ()
+    # Bounds on those that are mere tools. A tool that misses its bound is locked apart.
+    tool_bounds: tuple[str, ...] = ()
     # Why the user's request to build it cannot be met on this target.
     build_obstacle: Objection | None = None
     # True if only running its build would tell its requirements.

@@ -33,9 +33,11 @@ class SoftKind(Enum):
     NO_FILE_CLASH = "two packages that install the same files are not both taken"
     SAME_CUDA_MAJOR = "a package is built for the target's major version of CUDA"
     FLAVOUR_BUILD = "the build from the flavour's own index replaces PyPI's"
+    SHARED_TOOL = "a build's tool is locked at a release that suits the build, and not apart"
     NO_NEW_SDIST = "no sdist is built for a release that has no wheel"
     PREBUILT_WHEEL = "a third party's prebuilt wheel replaces a source build"
     IMPORTS = "every module and name that an import needs is there"
+    SOURCE_COMPILES = "torch's headers accept the C++ standard that a source compiles as"
     STABLE_RELEASE = "a stable release is taken, and not a pre-release"
 
 

@@ -127,7 +127,10 @@ def needs_another_python(exam: Examination) -> Rejection | None:
 
 def has_invalid_requirements(exam: Examination) -> Rejection | None:
     try:
-        exam.context.environment.applying(exam.choice.requires + exam.choice.build_requires)
+        choice = exam.choice
+        exam.context.environment.applying(
+            choice.requires + choice.build_requires + choice.tool_bounds
+        )
     except ValueError as error:
         cause = str(error).partition("\n")[0]
         return Rejection(exam.candidate, NO_FILE, f"its requirements cannot be read ({cause})")

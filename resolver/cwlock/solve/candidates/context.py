@@ -32,6 +32,8 @@ class Attempt(NamedTuple):
     left_out: frozenset[str] = frozenset()
     # The names of the indexes that this attempt does not ask.
     unused_indexes: frozenset[str] = frozenset()
+    # True if the answer is for a lock, whose sources must build. An installer does not look.
+    plans_builds: bool = False
 
 
 class Context:

@@ -2,11 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
+from cwlock.compat import torch
 from cwlock.index.lookup import best_wheel
 from cwlock.index.page import File
 from cwlock.inputs.requirement import split
 from cwlock.solve.candidates.candidate import Candidate, Choice
 from cwlock.solve.candidates.context import Context
+from cwlock.target.names import name_in
 
 if TYPE_CHECKING:
     from cwlock.sources.declared import SourceInfo
@@ -79,9 +81,17 @@ def _from_source(context: Context, candidate: Candidate, file: File | None) -> C
     if not recipe and (info.has_cuda or info.is_extension):
         choice = _with_general_recipe(context, choice, info)
     if not choice.recipe or choice.recipe.isolated:
-        # The installer fetches the build's tools, so they are not locked.
+        # The build has an environment of its own, whose tools are locked apart.
         return choice._replace(build_requires=())
-    return choice._replace(build_requires=(*choice.recipe.requires, *choice.build_requires))
+    tools = (*choice.recipe.requires, *choice.build_requires)
+    linked = {torch.NAME, *map(name_in, choice.requires)}
+    bounds = tuple(tool for tool in tools if split(tool).specifier and name_in(tool) not in linked)
+    tools = tuple(_without_bounds(tool) if tool in bounds else tool for tool in tools)
+    return choice._replace(build_requires=tools, tool_bounds=bounds)
+
+
+def _without_bounds(requirement: str) -> str:
+    return str(split(requirement)._replace(specifier=""))
 
 
 def _with_general_recipe(context: Context, choice: Choice, info: "SourceInfo") -> Choice:
@@ -96,7 +106,7 @@ def _with_general_recipe(context: Context, choice: Choice, info: "SourceInfo") -
     tools = choice.build_requires
     if not choice.direct:
         # As with --no-build-isolation, it may build with whichever releases are locked.
-        tools = tuple(str(split(tool)._replace(specifier="")) for tool in tools)
+        tools = tuple(map(_without_bounds, tools))
     recipe = recipe._replace(isolated=not info.is_extension)
     return choice._replace(recipe=recipe, build_requires=tools)
 

@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 from cwlock.compat import torch
 from cwlock.compat.model import Member, Unread
 from cwlock.knowledge.rules import Rule
+from cwlock.solve.candidates.build_bounds import soft_bounds
 from cwlock.solve.candidates.candidate import Candidate, Choice
 from cwlock.solve.candidates.causes import (
     NO_FILE,
@@ -158,6 +159,7 @@ class DependencyGraph:
             yield from self._require(candidate, tool, why or "to be built")
         if not extra:
             yield from self._rule_edges(candidate)
+            yield from (each.edge() for each in soft_bounds(choice, self.context, self.candidates))
         if not extra and candidate.is_prebuilt:
             # Its label is believed at once, or else a wheel for each torch would be downloaded.
             member = Member(candidate.name, candidate.version, Unread(""))

@@ -17,6 +17,7 @@ class Health(NamedTuple):
     """Whether a solution works. This counts for more than any score."""
 
     has_no_error: bool = True
+    sources_compile: bool = True
     # Every package has the CUDA major that it was built for.
     has_one_cuda_major: bool = True
 
@@ -24,7 +25,7 @@ class Health(NamedTuple):
     def of(cls, solved: Solved) -> "Health":
         findings = solved.findings()
         is_mixed = any(f.code == Code.CUDA_MISMATCH and f.severity != "note" for f in findings)
-        return cls(not fails(findings), not is_mixed)
+        return cls(not fails(findings), not solved.uncompilable(), not is_mixed)
 
 
 HEALTHY = Health()

@@ -13,6 +13,7 @@ from cwlock.findings import Code, Finding
 from cwlock.inputs.acceptance import with_acceptances
 from cwlock.inputs.model import Line
 from cwlock.solve.candidates.budget import SearchBudget
+from cwlock.solve.candidates.build_bounds import TorchLimit, torch_limit
 from cwlock.solve.candidates.candidate import Candidate, Choice, Solution
 from cwlock.solve.candidates.causes import Hold, Rejection
 from cwlock.solve.candidates.checks import CHECKS, INSTALLER_CHECKS
@@ -48,10 +49,13 @@ class Solved(NamedTuple):
     graph: DependencyGraph
     window: AgeWindow
     imports: ImportOutcome
+    diagnoser: Diagnoser
     # Notes on how the target had to be changed.
     remarks: tuple[Finding, ...] = ()
     # What the searches for other flavours learned, which may be why this one was taken.
     other_holds: tuple[Hold, ...] = ()
+    # Why cwlock itself has held a package back, in place of the report's own account.
+    explanations: tuple[Finding, ...] = ()
 
     @property
     def context(self) -> Context:
@@ -63,6 +67,16 @@ class Solved(NamedTuple):
 
     def choice(self, name: str) -> Choice:
         return self.graph.selector.chosen(self.solution[name])
+
+    def uncompilable(self) -> dict[str, TorchLimit]:
+        """The sources whose setup.py shows that they do not compile against the chosen torch."""
+        framework = self.solution.get(torch.NAME)
+        limits = {name: torch_limit(self.choice(name), self.context) for name in self.solution}
+        return {
+            name: limit
+            for name, limit in sorted(limits.items())
+            if framework and limit and framework.public >= limit.first_bad
+        }
 
     def review(self, members: Iterable[Member]) -> list[Finding]:
         """The judge's findings. Whoever excludes NVIDIA's wheels means to use the machine's."""
@@ -138,7 +152,8 @@ class Resolver:
             if self.imports.learn(solution, diagnoses):
                 continue
             imports = self.imports.outcome(solution, diagnoses)
-            return Solved(solution, self._scanner.stack(solution), self.graph, window, imports)
+            stack = self._scanner.stack(solution)
+            return Solved(solution, stack, self.graph, window, imports, self.diagnoser)
 
     def solve_without_scans(self) -> Solution:
         """The best solution by labels and metadata alone. Raises Impossible or GaveUp."""

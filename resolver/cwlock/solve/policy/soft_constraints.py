@@ -23,11 +23,13 @@ YIELD_ORDER: tuple[tuple[float, tuple[SoftKind, ...]], ...] = (
             SoftKind.NO_FILE_CLASH,
             SoftKind.SAME_CUDA_MAJOR,
             SoftKind.FLAVOUR_BUILD,
+            SoftKind.SHARED_TOOL,
         ),
     ),
     (180, (SoftKind.NO_NEW_SDIST,)),
     (365, (SoftKind.PREBUILT_WHEEL,)),
     (math.inf, (SoftKind.IMPORTS,)),
+    (math.inf, (SoftKind.SOURCE_COMPILES,)),
     (math.inf, (SoftKind.STABLE_RELEASE,)),
 )
 # A soft constraint is also dropped once this many wheels have been rejected in trying to keep it.

@@ -96,7 +96,8 @@ def _best_flavour(resolvers: list[Resolver], ranking: Ranking) -> Solved | DeadE
         if len(resolvers) == 1:
             return solved
         health = ranking.health(solved)
-        if cuda and health != HEALTHY and not solved.imports.needs_other_flavour:
+        needs_other_torch = solved.imports.needs_other_flavour or not health.sources_compile
+        if cuda and health != HEALTHY and not needs_other_torch:
             # Another minor release of CUDA seldom cures a fault, and each would cost its own scans.
             unhealthy_majors.add(cuda.major)
         score = ranking.score(solved.graph, solved.solution)

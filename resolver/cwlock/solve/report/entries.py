@@ -3,11 +3,13 @@
 from cwlock.compat import torch
 from cwlock.compat.model import BuildForecast, Judgement, Scanned
 from cwlock.errors import InputError
+from cwlock.index.files import Files
 from cwlock.index.remote import local_path
 from cwlock.inputs.requirement import split
 from cwlock.knowledge.recipes import Recipe
-from cwlock.lock.model import Artifact, BuildPlan, Entry
-from cwlock.solve.candidates.candidate import Candidate
+from cwlock.lock.model import Artifact, BuildPlan, Entry, Tool
+from cwlock.solve.candidates.candidate import Candidate, Choice
+from cwlock.solve.policy.build_tools import own_tools
 from cwlock.solve.policy.resolver import Solved
 from cwlock.solve.results import ResolvedPackage
 
@@ -39,8 +41,19 @@ def resolved_package(solved: Solved, name: str, build: BuildForecast | None) -> 
         cuda=member.judgement.cuda,
         kernels=" ".join(map(str, member.judgement.images)),
         build=_build_plan(choice.recipe, build) if choice.recipe and build else None,
+        tools=tuple(tool(each, solved.context.reader.files) for each in own_tools(solved, name)),
     )
     return ResolvedPackage(entry, member, choice.file)
+
+
+def tool(choice: Choice, files: Files) -> Tool:
+    candidate, file = choice.candidate, choice.file
+    assert file is not None, "only wheels are locked as tools"
+    path = local_path(file.url)
+    artifact = Artifact("wheels", file.filename, "" if path else file.url, path, file.size)
+    return Tool(
+        candidate.name, str(candidate.version), artifact._replace(sha256=files.sha256(file))
+    )
 
 
 def _artifact(solved: Solved, name: str) -> Artifact:
@@ -88,4 +101,7 @@ def _build_plan(recipe: Recipe, build: BuildForecast) -> BuildPlan:
         job_gb=recipe.job_gb,
         gcc=recipe.gcc,
         isolated=recipe.isolated,
+        per_file=recipe.per_file,
+        retargets=build.retargets,
+        full_toolkit=recipe.full_toolkit,
     )

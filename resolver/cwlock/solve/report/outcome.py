@@ -87,6 +87,10 @@ def _about_the_request(solved: Solved) -> Iterator[Finding]:
     yield from indexes.skipped_findings(context)
     yield from indexes.undated_findings(context, solved.solution)
     yield from unknown_accepted_codes(context.problem.inputs, context.knowledge)
+    for name, limit in solved.uncompilable().items():
+        message = f"the build of {solved.solution[name]} will probably fail: {limit.why}"
+        hint = f"allow {torch.NAME}<{limit.first_bad}, or use a newer {name}"
+        yield Finding(Code.SOURCE_BUILD, "warning", name, message, hint)
     for name in context.roots.build - set(solved.solution):
         message = f"{name} is to be built, but nothing needs it"
         yield Finding(Code.SOURCE_BUILD, "warning", name, message, "ask for it too")
@@ -99,11 +103,11 @@ def _about_the_request(solved: Solved) -> Iterator[Finding]:
 def _about_newer_releases(solved: Solved, needed_by: NeededBy) -> list[Finding]:
     moved = list(held_back.adopted_pins_moved(solved, needed_by))
     explained = {finding.package for finding in moved}
-    for_imports = {finding.package: finding for finding in holds.notes(solved)}
-    others = (f for f in held_back.held_back(solved, needed_by) if f.package not in for_imports)
+    known = {finding.package: finding for finding in (*holds.notes(solved), *solved.explanations)}
+    others = (f for f in held_back.held_back(solved, needed_by) if f.package not in known)
     held = [
         finding
-        for finding in (*for_imports.values(), *others)
+        for finding in (*known.values(), *others)
         if finding.package not in explained or finding.severity != "note"
     ]
     return [*moved, *held, *rules.barring_rules(solved, needed_by)]

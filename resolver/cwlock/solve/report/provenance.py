@@ -63,9 +63,11 @@ def _built_by_recipe(solved: Solved, candidate: Candidate, build: BuildForecast)
         why, hints = _why_no_wheel(solved, candidate)
     if build.verdict == "unknown":
         hints.append(f"`cwlock sync` checks what it makes; any kernels need {build.compiler}")
+    elif build.retargets:
+        hints.append(f"only `cwlock sync` and `cwlock build` can make it, with {build.compiler}")
     else:
-        needs = f"the build needs {build.compiler}; " if build.compiler else ""
-        hints.append(f"{needs}`cwlock commands` has the steps")
+        compiler = f" with {build.compiler}" if build.compiler else ""
+        hints.append(f"`cwlock sync` builds it{compiler}")
     arch = f"{build.arch} ({build.note})" if build.note else build.arch
     built_for = f"arch {arch}" if build.compiler else "the CPU"
     message = f"{candidate} is built from source for {built_for}: {why}"

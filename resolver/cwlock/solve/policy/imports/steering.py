@@ -1,6 +1,7 @@
 """Following a solution's imports, and steering the search away from those that fail."""
 
 from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from cwlock.compat import imports
@@ -14,6 +15,7 @@ from cwlock.knowledge import imports as facts
 from cwlock.solve.candidates.candidate import Candidate, Solution
 from cwlock.solve.candidates.causes import Dependency, Hold, Rejection, SoftConstraint, SoftKind
 from cwlock.solve.policy.graph import DependencyGraph
+from cwlock.solve.policy.imports import setup_scripts
 from cwlock.solve.policy.imports.diagnosis import Diagnoser, Diagnosis, Limit
 from cwlock.solve.policy.imports.undeclared import Supplier
 from cwlock.solve.policy.soft_constraints import SoftConstraints
@@ -82,7 +84,24 @@ class ImportSteering:
     def diagnose(self, solution: Solution, report: Report) -> list[Diagnosis]:
         shortfalls = imports.shortfalls(report)
         diagnoses = (self._diagnoser.diagnose(each, solution, solution.get) for each in shortfalls)
-        return [diagnosis for diagnosis in diagnoses if not diagnosis.is_doubtful]
+        found = [diagnosis for diagnosis in diagnoses if not diagnosis.is_doubtful]
+        return found + list(self._of_setup_scripts(solution))
+
+    def _of_setup_scripts(self, solution: Solution) -> Iterator[Diagnosis]:
+        """The names that a build needs, and that a package which it links has since removed.
+
+        Its mere tools need no bound here, since they can be locked apart.
+        """
+        if not self._context.attempt.plans_builds:
+            return
+        choices = {name: self._graph.selector.chosen(each) for name, each in solution.items()}
+        for source in (c for c in choices.values() if c.recipe and not c.recipe.isolated):
+            linked = setup_scripts.linked(source, self._context)
+            for shortfall in setup_scripts.shortfalls(source, choices, self._context):
+                if shortfall.provider in linked:
+                    diagnosis = self._diagnoser.diagnose(shortfall, solution, solution.get)
+                    if diagnosis.limit and diagnosis.limit.is_upper:
+                        yield diagnosis
 
     def learn(self, solution: Solution, diagnoses: list[Diagnosis]) -> bool:
         """Add the constraints with which the failing imports would work."""
@@ -104,13 +123,10 @@ class ImportSteering:
         return ImportOutcome((*errors, *notes), needs_other_flavour)
 
     def _modules(self, solution: Solution) -> dict[str, Modules]:
-        found = {}
-        for name, candidate in solution.items():
-            choice, version = self._graph.selector.chosen(candidate), str(candidate.version)
-            if choice.file:
-                found[name] = self._reader.of_file(name, version, choice.file)
-            elif choice.direct:
-                found[name] = self._reader.of_folder(name, version, choice.direct.folder)
+        found = {
+            name: setup_scripts.modules_of(self._graph.selector.chosen(candidate), self._context)
+            for name, candidate in solution.items()
+        }
         wanted = self._context.problem.inputs.options.imports
         if own := self._reader.of_project(self._context.services.root, wanted, found.values()):
             found[OWN_PROJECT] = own

@@ -1,0 +1,1 @@
+"""Programs that run inside a build, under its Python. They need only the standard library."""
