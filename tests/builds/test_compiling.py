@@ -62,7 +62,7 @@ def test_a_file_for_other_gpus_is_left_alone(arguments):
     assert narrowed(arguments, [120]) == arguments
 
 
-FIXED_LIST = 'offers = [70, 80]\nfixed-list = true\ntoolkit-below = "12.8"\n'
+FIXED_LIST = "offers = [70, 80]\nfixed-list = true\n"
 
 
 def add_to_recipe(cwlock, text):

@@ -1,12 +1,8 @@
 """The whole unsloth stack, with the real xformers built for sm_120.
 
-It downloads about 5 GB and compiles for minutes. It needs Python 3.12, and a CUDA 12.8 toolkit
-in CUDA_HOME or on PATH: `pytest -m heavy tests/builds`.
+It downloads about 5 GB and compiles for minutes. It needs Python 3.12, g++ and conda-forge:
+`pytest -m heavy tests/builds`.
 """
-
-import os
-import shutil
-import subprocess
 
 import pytest
 
@@ -15,18 +11,15 @@ from support.locks import run, snapshot
 pytestmark = pytest.mark.heavy
 
 
-def test_the_printed_commands_install_the_stack_and_build_xformers(real_pypi):
-    home = os.environ.get("CUDA_HOME")
-    nvcc = shutil.which("nvcc", path=home and os.path.join(home, "bin"))
-    if not nvcc or "release 12.8" not in subprocess.check_output([nvcc, "--version"], text=True):
-        pytest.skip("there is no CUDA 12.8 toolkit in CUDA_HOME or on PATH")
+def test_sync_installs_the_stack_and_builds_xformers_with_the_locks_toolkit(real_pypi):
     real_pypi.env.pop("VIRTUAL_ENV", None)
+    real_pypi.env["CUDA_HOME"] = "/nowhere"
 
     options = "--stack unsloth --cuda 12.8 --sm 121 --python 3.12 --exclude-newer 2026-12-01"
     resolved = real_pypi("resolve", *options.split())
     assert resolved.status == 0, resolved
-    done = run(real_pypi, "sh", stdin=real_pypi("commands").out)
-    assert done.returncode == 0, done.stderr
+    done = real_pypi("sync")
+    assert (done.status, "Fetching the lock's CUDA 12.8 toolkit" in done.text) == (0, True), done
 
     venv = real_pypi.folder / ".venv"
     before = snapshot(venv)

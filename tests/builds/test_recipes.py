@@ -86,7 +86,7 @@ def test_a_build_that_cannot_help_says_why(pin, sm, toolkit, expected):
     ("pin", "sm", "toolkit", "retargets"),
     [
         ("mamba-ssm==2.2.5", 120, "12.8", True),
-        ("causal-conv1d==1.5.2", 90, "13.0", True),
+        ("causal-conv1d==1.5.2", 120, "12.9", True),
         ("causal-conv1d==1.7.0", 90, "13.0", False),
     ],
 )

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from support.answers import publish, resolve
+from support.folders import write_project
 from support.locks import PYTHON, builds, commit, fake_torch, installed, run
 from support.sources import (
     forget_caches,
@@ -212,6 +213,21 @@ def test_a_folders_wheel_is_kept_only_while_its_sources_stay(cwlock, server):
     assert "Using the build of local in house" in cwlock("sync", "--from", "house").text
     cwlock.write("local/kernel.cu", "// edited")
     assert "Building local" in cwlock("sync", "--from", "house").text
+
+
+def test_an_editable_extension_is_built_in_its_folder(cwlock, server):
+    gpu_project(cwlock, server, gpu_source())
+    publish(server, wheel("setuptools", "80"), wheel("ninja", "1"))
+    folder = write_project(cwlock.folder / "local", "local", ["torch"])
+    cwlock.write("local/setup.py", "import torch")
+    cwlock.write("requirements.txt", "-e ./local\n")
+    resolve(cwlock, *HERE)
+    assert "local is not built, since it is editable" in cwlock("bundle", "-o", "bundle").text
+    result = cwlock("sync", "--from", "bundle", "--offline")
+    assert (result.status, "Building local" in result.text) == (0, True), result
+    assert f"-e {folder.as_uri()}" in run(cwlock, "uv", "pip", "freeze").stdout
+    assert "Building" not in cwlock("sync").text
+    assert cwlock("run", "local").out == f"{folder}\n"
 
 
 def test_a_second_environment_downloads_and_compiles_nothing(cwlock, server):

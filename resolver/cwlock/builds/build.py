@@ -167,6 +167,7 @@ class _Backend(NamedTuple):
 
         # pyproject_hooks would repeat each warning of the back end on cwlock's own stderr.
         warnings.filterwarnings("ignore", category=pyproject_hooks.BuildBackendWarning)
+        self.env.variables["VIRTUAL_ENV"] = os.path.dirname(os.path.dirname(python))
         hooks = hook_caller(project, run)
         ask, make = hooks.get_requires_for_build_wheel, hooks.build_wheel
         if entry.artifact.editable:

@@ -63,7 +63,7 @@ class Manifest(NamedTuple):
 
 def place_of(file: Artifact) -> str:
     """Where a file goes in a folder of many. Two files may have the same name."""
-    name = filename_of(file.name or file.path or file.url)
+    name = os.path.basename(file.name or file.path) or filename_of(file.url)
     is_plain = re.fullmatch(r"\w[\w.+!~ -]*", name) and re.fullmatch("[0-9a-f]{64}", file.sha256)
     if not is_plain:
         raise InputError(

@@ -17,7 +17,7 @@ from cwlock.binary.wheel import scan
 from cwlock.builds import build, build_inputs, compilers, schedule, wheelhouse
 from cwlock.builds.downloads import exclusive
 from cwlock.builds.failure import BuildError
-from cwlock.builds.wheelhouse import StoredWheel, Wheelhouse
+from cwlock.builds.wheelhouse import Wheelhouse
 from cwlock.compat.model import Scanned
 from cwlock.dotted import Dotted
 from cwlock.errors import CwlockError, InputError
@@ -79,8 +79,7 @@ class SourceWheels:
     def stored(self, entry: Entry) -> Wheel | None:
         """An earlier wheel with the same inputs. Raises if a named wheelhouse has a bad one."""
         if entry.name not in self._found:
-            can_reuse = not (self._rebuild or entry.artifact.editable)
-            self._found[entry.name] = self._search(entry) if can_reuse else None
+            self._found[entry.name] = self._named_wheel(entry) or self._own_wheel(entry)
         return self._found[entry.name]
 
     def is_isolated(self, entry: Entry) -> bool:
@@ -170,20 +169,20 @@ class SourceWheels:
             artifact = archive
         return self._supplies.paths([artifact])[0]
 
-    def _search(self, entry: Entry) -> Wheel | None:
-        key, downloads = self.key(entry), self._supplies.downloads
-        for house in downloads.wheelhouses:
-            if wheel := self._taken(entry, house, house.wheel(key)):
-                return wheel
+    def _named_wheel(self, entry: Entry) -> Wheel | None:
+        wheels = (self._taken(entry, house) for house in self._supplies.downloads.wheelhouses)
+        return next(filter(None, wheels), None)
+
+    def _own_wheel(self, entry: Entry) -> Wheel | None:
         for house in self._own:
             # What cwlock keeps for itself can always be built again.
             with contextlib.suppress(CwlockError):
-                if wheel := self._taken(entry, house, house.wheel(key)):
+                if wheel := self._taken(entry, house):
                     return wheel
         return None
 
-    def _taken(self, entry: Entry, house: Wheelhouse, stored: StoredWheel | None) -> Wheel | None:
-        if not stored:
+    def _taken(self, entry: Entry, house: Wheelhouse) -> Wheel | None:
+        if self._rebuild or entry.artifact.editable or not (stored := house.wheel(self.key(entry))):
             return None
         with self._supplies.showing_progress():
             path = self._supplies.downloads.path_in(house, stored.file)
@@ -205,8 +204,7 @@ class SourceWheels:
         options = self._supplies.uv.options_for(entry.name)
         with exclusive(os.path.join(folder, "work")):
             # Another run of cwlock may have built it while this one waited.
-            del self._found[entry.name]
-            if wheel := self.stored(entry):
+            if wheel := self._own_wheel(entry):
                 return wheel
             path = build.build(self._sources[entry.name], place, options, folder, jobs)
             toolkit = place.compilers.toolkit if entry.build and entry.build.sms else None

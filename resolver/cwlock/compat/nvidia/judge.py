@@ -309,4 +309,4 @@ class NvidiaJudge:
         if not Builder(recipe, self._device, self._knowledge).obstacle():
             return None
         lowest = max(recipe.lowest, min(recipe.offers, default=0))
-        return recipe._replace(offers=(), toolkit_from=(), toolkit_below=None, lowest=lowest)
+        return recipe._replace(offers=(), toolkit_from=(), lowest=lowest)

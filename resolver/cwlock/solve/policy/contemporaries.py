@@ -8,7 +8,6 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from cwlock.compat import torch
-from cwlock.findings import Code, Finding
 from cwlock.index.dates import days_between
 from cwlock.inputs.model import Line
 from cwlock.solve.candidates.build_bounds import builds_against_torch
@@ -38,7 +37,7 @@ def with_contemporary_torch(attempt: Attempt, solved: Solved) -> Solved:
     if not fitting or chosen.public <= max(fitting) or _had_newer_torch(attempt, max(fitting)):
         return solved
 
-    why = f"{source} is built from source, and is from {source.released[:7]}"
+    why = f"for {source}"
     lines = [Line(torch.NAME, f"{torch.NAME}>={min(fitting)},<={max(fitting)}", why)]
     family = {torch.NAME, *solved.context.knowledge.framework.family}
     for name in {*solved.context.roots.requested, source.name} - family:
@@ -48,10 +47,7 @@ def with_contemporary_torch(attempt: Attempt, solved: Solved) -> Solved:
     older = solve_target(attempt._replace(problem=problem._replace(inputs=inputs)), NewestStack())
     if not (isinstance(older, Solved) and _flaws(older) <= _flaws(solved)):
         return solved
-    message = f"{older.solution[torch.NAME]}, not {chosen.public}: {why}"
-    hint = f"it may not compile with a much newer torch; to try, ask for torch>={chosen.public}"
-    note = Finding(Code.HELD_BACK, "note", torch.NAME, message, hint)
-    return older._replace(explanations=(note,))
+    return older._replace(old_source=source, newest=solved)
 
 
 def _unbounded_builds(solved: Solved) -> list[Candidate]:

@@ -54,8 +54,9 @@ class Solved(NamedTuple):
     remarks: tuple[Finding, ...] = ()
     # What the searches for other flavours learned, which may be why this one was taken.
     other_holds: tuple[Hold, ...] = ()
-    # Why cwlock itself has held a package back, in place of the report's own account.
-    explanations: tuple[Finding, ...] = ()
+    # If it has an older torch for an old source's sake: that source, and the solution without it.
+    old_source: Candidate | None = None
+    newest: "Solved | None" = None
 
     @property
     def context(self) -> Context:

@@ -1,8 +1,10 @@
-"""Notes on the packages that are held back so that another one imports, or links."""
+"""Notes on the packages that are held back so that another one imports, links or compiles."""
 
 from collections.abc import Iterator
 
+from cwlock.compat import torch
 from cwlock.findings import Code, Finding
+from cwlock.solve.candidates.candidate import Candidate
 from cwlock.solve.policy.resolver import Solved
 
 
@@ -25,3 +27,13 @@ def notes(solved: Solved) -> Iterator[Finding]:
         message = f"{solved.solution[name]}, not {hold.barred}: {hold.reason}"
         hint = f"`cwlock why {name}` goes through each newer release"
         yield Finding(Code.HELD_BACK, "note", name, message, hint)
+
+
+def for_old_source(solved: Solved, newest: Solved, source: Candidate) -> Iterator[Finding]:
+    """A note for torch, and for each requested package that went back with it."""
+    why = f"{source} is built from source, and is from {source.released[:7]}"
+    hint = "it may not compile with a much newer torch; `cwlock resolve -P torch` takes one"
+    for name in sorted({torch.NAME, *solved.context.roots.requested} & solved.solution.keys()):
+        if solved.versions[name] < (best := newest.versions[name]):
+            message = f"{solved.solution[name]}, not {best}: {why}"
+            yield Finding(Code.HELD_BACK, "note", name, message, hint)

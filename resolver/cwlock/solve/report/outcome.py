@@ -101,13 +101,19 @@ def _about_the_request(solved: Solved) -> Iterator[Finding]:
 
 
 def _about_newer_releases(solved: Solved, needed_by: NeededBy) -> list[Finding]:
+    if (newest := solved.newest) and solved.old_source:
+        # The bounds that led to this solution are cwlock's own, and must not pass for the user's.
+        notes = list(holds.for_old_source(solved, newest, solved.old_source))
+        before = _about_newer_releases(newest, validate(newest.solution, newest.graph))
+        alike = {name for name, _ in solved.versions.items() & newest.versions.items()}
+        return notes + [finding for finding in before if finding.package in alike]
     moved = list(held_back.adopted_pins_moved(solved, needed_by))
     explained = {finding.package for finding in moved}
-    known = {finding.package: finding for finding in (*holds.notes(solved), *solved.explanations)}
-    others = (f for f in held_back.held_back(solved, needed_by) if f.package not in known)
+    for_imports = {finding.package: finding for finding in holds.notes(solved)}
+    others = (f for f in held_back.held_back(solved, needed_by) if f.package not in for_imports)
     held = [
         finding
-        for finding in (*known.values(), *others)
+        for finding in (*for_imports.values(), *others)
         if finding.package not in explained or finding.severity != "note"
     ]
     return [*moved, *held, *rules.barring_rules(solved, needed_by)]
