@@ -49,6 +49,7 @@ class Code(StrEnum):
     INDEX_SKIPPED = "index-skipped"
     UNVERIFIED = "unverified"
     ASSUMED_PYPI = "assumed-pypi"
+    ASSUMED_DRIVER = "assumed-driver"
     IGNORED_SETTING = "ignored-setting"
     DIFFERS = "differs"
     STALE_LOCK = "stale-lock"

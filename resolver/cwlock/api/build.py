@@ -11,7 +11,7 @@ from cwlock.builds.failure import BuildError
 from cwlock.errors import InputError
 from cwlock.findings import Code, Finding, fails, in_order
 from cwlock.inputs.model import Inputs
-from cwlock.install import built, workshop
+from cwlock.install import base, built, workshop
 from cwlock.install.bundle import Bundle
 from cwlock.install.console import CommandFailed, Console
 from cwlock.install.source_wheels import SourceWheels, Wheel, is_built_by_cwlock, is_reusable
@@ -49,6 +49,7 @@ class Options(NamedTuple):
 
     folder: str
     wheelhouses: Sequence[str] = ()
+    base_folder: str = ""
     rebuild: bool = False
     verbose: bool = False
     log: IO[str] | None = None
@@ -59,7 +60,9 @@ def build(session: Session, lock: Lock, names: Sequence[str], options: Options) 
     entries, console = _named(lock, names), Console(options.log)
     _make_folder(options.folder)
     inputs = inputs_of(session, lock)
-    with supplies_for(session, lock, inputs, console, options.wheelhouses) as supplies:
+    with supplies_for(
+        session, lock, inputs, console, options.wheelhouses, _base(session, lock, options)
+    ) as supplies:
         wheels, findings = _Builder(supplies, options).save(entries)
     return Output(wheels, (), in_order(findings), console.output)
 
@@ -69,7 +72,9 @@ def bundle(session: Session, lock: Lock, options: Options, *, with_project: bool
     console, inputs = Console(options.log), inputs_of(session, lock)
     _make_folder(options.folder)
     projects = own_projects(session, lock, inputs) if with_project else ()
-    with supplies_for(session, lock, inputs, console, options.wheelhouses) as supplies:
+    with supplies_for(
+        session, lock, inputs, console, options.wheelhouses, _base(session, lock, options)
+    ) as supplies:
         builder, contents = _Builder(supplies, options), Bundle(options.folder, supplies)
         obstacles = builder.obstacles()
         wheels, findings = builder.save([e for e in _keepable(lock) if e.name not in obstacles])
@@ -89,6 +94,16 @@ def bundle(session: Session, lock: Lock, options: Options, *, with_project: bool
         contents.add_unlocked_tools(_unlocked_tools(session, supplies, inputs, unbuilt, projects))
         files = contents.finish()
     return Output(wheels, tuple(files), in_order(findings), console.output)
+
+
+def _base(session: Session, lock: Lock, options: Options) -> base.FoundBase | None:
+    """Only a build needs the base, so it is no error here if this machine lacks it."""
+    try:
+        return base.find(lock, options.base_folder, "", session.environ)
+    except InputError:
+        if options.base_folder:
+            raise
+        return None
 
 
 def _make_folder(folder: str) -> None:

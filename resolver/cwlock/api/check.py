@@ -58,4 +58,8 @@ def _check(
     if lock.root != session.folder:
         settings = session.settings(lock.root)
     warnings = [finding for finding in lock.findings if finding.severity == "warning"]
+    if os.path.exists(session.path("uv.lock")):
+        from cwlock.project.uv_export import drift
+
+        warnings += drift(session, lock)
     return stale_findings(lock, settings, session) or warnings

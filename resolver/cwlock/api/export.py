@@ -8,7 +8,7 @@ from cwlock import atomic
 from cwlock.errors import InputError
 from cwlock.inputs.text import read_text
 from cwlock.install import export as exports
-from cwlock.install import export_docker, export_indexes, export_uv, project
+from cwlock.install import export_docker, export_indexes, export_uv, project, script
 from cwlock.lock.document import is_lock_name, path_for
 from cwlock.lock.model import Lock
 from cwlock.project.locks import inputs_of, locks_at
@@ -35,6 +35,8 @@ def export(
     if output and not (merge or force):
         _check_may_replace(output)
     lock = locks[0]
+    for each in locks if kind == "uv" else ():
+        script.refuse_base(each)
     if kind == "requirements":
         [lock], indexes = with_indexes(session, [lock])
         text, notes = exports.requirements(lock, session.folder, indexes)

@@ -12,7 +12,7 @@ from cwlock.builds.failure import BuildError
 from cwlock.errors import FetchError, InputError, MalformedError
 from cwlock.findings import Code, Finding, fails, in_order
 from cwlock.inputs.text import decoded, read_text
-from cwlock.install import built, export_indexes, plain, project, script, stamp
+from cwlock.install import base, built, export_indexes, plain, project, script, stamp
 from cwlock.install.console import CommandFailed, Console
 from cwlock.install.installer import Installer
 from cwlock.install.source_wheels import SourceWheels
@@ -83,6 +83,7 @@ def sync(
     with_project: bool = True,
     verbose: bool = False,
     wheelhouses: Sequence[str] = (),
+    base_folder: str = "",
     log: IO[str] | None = None,
 ) -> Synced:
     """Installs a lock. What is printed goes into the result, and to `log` as it comes.
@@ -99,8 +100,12 @@ def sync(
     origin = stamp.origin(lock, content, project.input_folders(lock, inputs) if inputs else ())
     projects = own_projects(session, lock, inputs) if with_project else ()
     mismatches = _compare_with_machine(session, lock)
-    console = Console(log)
-    with supplies_for(session, lock, inputs, console, wheelhouses) as supplies:
+    console, found_base = Console(log), base.find(lock, base_folder, venv, session.environ)
+    if version := base.vendors_torch(venv, lock):
+        message = f"{venv} has a vendor's own torch, {version}, and the lock's will take its place"
+        hint = f"to keep it, stop now, and run `cwlock resolve --base {venv}`"
+        session.notice(message, hint, is_warning=True)
+    with supplies_for(session, lock, inputs, console, wheelhouses, found_base) as supplies:
         env = supplies.uv.env
         if verbose:
             # uv logs the output of the builds that it runs itself at this level.

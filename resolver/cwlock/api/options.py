@@ -67,6 +67,7 @@ class ResolveOptions(AuditOptions, total=False):
 
     files: Paths
     stack: str
+    base: StrPath
     constraint_files: Paths
     overrides: Names
     extras: Names
@@ -116,8 +117,17 @@ def parsed(
     fields: dict[str, Any] = {"piped": tuple(piped.split("\n")) if piped else ()}
     for key in set(given) - set(KEYS):
         words = tuple(map(relative, given[key])) if key in _PATHS else given[key]
+        if key == "base":
+            # An image has its environment at the same place on every machine.
+            words = tuple(
+                w if _is_outside(w, root or session.folder) else relative(w) for w in words
+            )
         if key in _COMMA_LISTS:
             words = tuple(" ".join(words).replace(",", " ").split())
         fields[key] = words if Invocation._field_defaults[key] == () else "".join(words)
     target = {key: ",".join(given[key]) for key in KEYS if key in given}
     return TargetSpec.parse(target, project.hardware), Invocation(**fields)
+
+
+def _is_outside(path: str, folder: str) -> bool:
+    return os.path.isabs(path) and relative_path(path, folder).startswith(os.pardir)

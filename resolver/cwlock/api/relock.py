@@ -10,7 +10,9 @@ from packaging.version import Version
 from cwlock import __version__, atomic, solve
 from cwlock.api.results import State
 from cwlock.builds import toolkit_store
+from cwlock.compat import torch
 from cwlock.errors import InputError
+from cwlock.evidence import base
 from cwlock.evidence.services import Services
 from cwlock.findings import Finding, fails
 from cwlock.index.plan import implied_cuda
@@ -18,7 +20,7 @@ from cwlock.inputs.settings import Settings
 from cwlock.knowledge.base import Knowledge
 from cwlock.lock import changes, document, write
 from cwlock.lock.changes import Change
-from cwlock.lock.model import Entry, Lock
+from cwlock.lock.model import Entry, Lock, LockedBase
 from cwlock.project import start
 from cwlock.project.pins import pins_from_entries, pins_from_other_tool
 from cwlock.project.session import Session
@@ -30,12 +32,16 @@ from cwlock.target.spec import TargetSpec
 
 
 class Relocked(NamedTuple):
-    """A new lock, and what became of it. `findings` include those that the lock does not store."""
+    """A new lock, and what became of it. `findings` include those that the lock does not store.
+
+    `of_base` are the packages that it takes from its base.
+    """
 
     lock: Lock
     state: State
     findings: tuple[Finding, ...]
     changes: list[Change]
+    of_base: list[Entry]
 
 
 def relock(
@@ -54,7 +60,23 @@ def relock(
     causes = (cause for outcome in outcomes for _, cause in outcome.skipped_indexes)
     for cause in dict.fromkeys(causes):
         session.notice(cause)
-    return services.knowledge, _write(session, tasks, problems, outcomes, moving)
+    results = _write(session, tasks, problems, outcomes, moving)
+    if all(each.state in ("written", "current") for each in results):
+        _tell_different_torches(session, [*(each.lock for each in results), *siblings])
+    return services.knowledge, results
+
+
+def _tell_different_torches(session: Session, locks: Sequence[Lock]) -> None:
+    """Tests on one release of torch say little about another."""
+    releases = {
+        lock.record.name or lock.path: version.partition("+")[0]
+        for lock in locks
+        if (version := lock.version_of(torch.NAME))
+    }
+    if len(set(releases.values())) > 1:
+        listed = ", ".join(f"{name} has {version}" for name, version in sorted(releases.items()))
+        hint = "to keep them together, bound torch in your requirements"
+        session.notice(f"the targets have different releases of torch: {listed}", hint)
 
 
 def _write(
@@ -72,14 +94,15 @@ def _write(
         lock, text = write.render(_lock(task, outcome))
         state: State = "written"
         if is_refused:
-            state = "unsolved" if fails(outcome.findings) and not lock.entries else "refused"
+            state = "unsolved" if fails(outcome.findings) and not outcome.packages else "refused"
         elif task.old and task.old.seal == lock.seal and task.old.is_untouched:
             state = "current"
         else:
             texts[task.path] = text
             _tell_merge_choices(session, task, lock)
         changed = [] if state == "unsolved" else _changes(task, problem.target, lock)
-        results.append(Relocked(lock, state, outcome.findings, changed))
+        of_base = [each.entry for each in outcome.packages if each.entry.action == base.BASE]
+        results.append(Relocked(lock, state, outcome.findings, changed, of_base))
     exports = updated_exports(session, [each.lock for each in results if each.state == "written"])
     atomic.save(texts | exports)
     for path in exports:
@@ -119,13 +142,21 @@ def _problem(task: Task, services: Services, upgrade: bool, moving: list[str]) -
     implied = implied_cuda(
         [index for index in plan.pytorch_settings if index in task.inputs.indexes]
     )
-    spec = task.complete_target(services.root, services.settings.hardware, upgrade, implied)
+    place, old_base = task.inputs.options.base, task.old.base if task.old else None
+    given = base.read(place, services.root, services.knowledge, old_base) if place else base.Base()
+    upgrades_torch = (upgrade or torch.NAME in moving) and torch.NAME not in given.packages
+    task = _on_base(task, given)
+    spec = task.complete_target(services.root, services.settings.hardware, upgrades_torch, implied)
     pins = pins_from_other_tool(begun.foreign_pins, spec)
     if task.old:
         pins |= pins_from_entries(
             task.old.entries, task.old.is_untouched or begun.rivals is not None
         )
     released = list(pins) if upgrade else moving
+    versions = {name: str(each.version) for name, each in given.packages.items()}
+    if not (old_base and old_base.packages.items() <= versions.items()):
+        # The pins were not made for this base, and would only hide its packages.
+        released = [*released, *given.packages]
     return Problem(
         task.inputs,
         spec,
@@ -135,7 +166,28 @@ def _problem(task: Task, services: Services, upgrade: bool, moving: list[str]) -
         adopted_from=begun.origin,
         upgrade=moving,
         second_choices=_versions(pins_from_entries((begun.rivals or {}).values(), False), released),
+        base=given.packages,
     )
+
+
+def _on_base(task: Task, given: base.Base) -> Task:
+    """The task with the Python and the CUDA release of its base."""
+    spec, place = task.spec, task.inputs.options.base
+    python = TargetSpec.parse({"python": given.python}).python if given.python else None
+    if python and spec.python and spec.python[:2] != python[:2]:
+        raise InputError(f"the base {place} has Python {given.python}", "leave out --python")
+    spec = spec._replace(python=spec.python or python)
+    if spec.sms and torch.NAME in given.packages:
+        spec = spec._replace(cuda=given.cuda or spec.cuda)
+        has_own_record = (
+            given.packages[torch.NAME].files or given.packages[torch.NAME].version.local == "cpu"
+        )
+        if not (spec.cuda or has_own_record or (task.old and task.old.base)):
+            raise InputError(
+                f"{place} does not show which CUDA release its torch is built for",
+                "give --cuda; `python -c 'import torch; print(torch.version.cuda)'` prints it",
+            )
+    return task._replace(spec=spec)
 
 
 def _changes(task: Task, spec: TargetSpec, lock: Lock) -> list[Change]:
@@ -162,10 +214,13 @@ def _tell_merge_choices(session: Session, task: Task, lock: Lock) -> None:
 
 def _lock(task: Task, outcome: Outcome) -> Lock:
     folder = os.path.dirname(task.path) or os.curdir
+    entries = [package.entry_in(folder) for package in outcome.packages]
+    of_base = {entry.name: entry.version for entry in entries if entry.action == base.BASE}
+    place = task.inputs.options.base
     lock = Lock(
         task.path,
         outcome.target,
-        tuple(package.entry_in(folder) for package in outcome.packages),
+        tuple(entry for entry in entries if entry.name not in of_base),
         findings=outcome.stored_findings,
         environment=outcome.environment,
         overrides=outcome.overrides,
@@ -175,5 +230,6 @@ def _lock(task: Task, outcome: Outcome) -> Lock:
         skipped_indexes=tuple(name for name, _ in outcome.skipped_indexes),
         record=task.record,
         written_by=__version__,
+        base=LockedBase(place, of_base) if place else None,
     )
     return lock._replace(toolkits=toolkit_store.for_lock(lock))

@@ -1,5 +1,6 @@
 """Choosing versions for a project's targets, and writing their locks."""
 
+from collections.abc import Sequence
 from typing import Unpack
 
 from cwlock.api.options import Names, Paths, ResolveOptions, listed, parsed
@@ -66,18 +67,21 @@ def _relocked(
     knowledge, locks = relock(session, settings, tasks, upgrade, moving)
     return Resolution(
         tuple(
-            _result(task, lock, knowledge)._replace(
+            _result(task, lock, knowledge, of_base)._replace(
                 state=state, findings=findings, changes=tuple(map(str, changes))
             )
-            for task, (lock, state, findings, changes) in zip(tasks, locks, strict=True)
+            for task, (lock, state, findings, changes, of_base) in zip(tasks, locks, strict=True)
         )
     )
 
 
-def _result(task: Task, lock: Lock, knowledge: Knowledge) -> LockResult:
+def _result(
+    task: Task, lock: Lock, knowledge: Knowledge, of_base: Sequence[Entry] = ()
+) -> LockResult:
     """Describe a lock as one that was already up to date."""
     requested = lock.requested if len(lock.requested) <= _FEW_REQUIREMENTS else set()
-    packages = tuple(_package(entry, requested, knowledge) for entry in lock.entries)
+    entries = sorted([*lock.entries, *of_base], key=lambda entry: entry.name)
+    packages = tuple(_package(entry, requested, knowledge) for entry in entries)
     inputs = task.inputs.described
     return LockResult(task.path, lock.target, "current", packages, lock.findings, (), inputs)
 

@@ -15,8 +15,8 @@ State = Literal["written", "current", "refused", "unsolved"]
 class Package(NamedTuple):
     """A package with its verdict.
 
-    `action` is "wheel" or "build", and `arch` names the GPU architectures of a build. `notable` is
-    false for NVIDIA's libraries, and for packages that have nothing to do with GPUs.
+    `action` is "wheel", "build" or "base", and `arch` names the GPU architectures of a build.
+    `notable` is false for NVIDIA's libraries, and for packages that have nothing to do with GPUs.
     """
 
     name: str

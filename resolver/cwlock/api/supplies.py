@@ -24,6 +24,7 @@ from cwlock.inputs.pins.model import file_url
 from cwlock.inputs.settings import Settings
 from cwlock.inputs.text import expand
 from cwlock.install import export_indexes, logins, project
+from cwlock.install.base import FoundBase
 from cwlock.install.console import CommandFailed, Console
 from cwlock.install.steps import steps_for
 from cwlock.install.supplies import Supplies
@@ -35,7 +36,12 @@ from cwlock.project.session import Session
 
 @contextlib.contextmanager
 def supplies_for(
-    session: Session, lock: Lock, inputs: Inputs | None, console: Console, named: Sequence[str]
+    session: Session,
+    lock: Lock,
+    inputs: Inputs | None,
+    console: Console,
+    named: Sequence[str],
+    base: FoundBase | None,
 ) -> Iterator[Supplies]:
     """`named` are the wheelhouses on the command line. They replace those in the settings."""
     index_url, wanted = export_indexes.for_install(lock, inputs, session.environ)
@@ -72,6 +78,7 @@ def supplies_for(
             Downloads(client, houses, os.path.dirname(lock.path)),
             Judge(lock.target, knowledge),
             scratch,
+            base,
             wanted,
             lookup,
             lambda: session.downloading(client.activity),

@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from cwlock.auditing.stack import Audit
 from cwlock.errors import CwlockError
+from cwlock.evidence import base
 from cwlock.inputs.model import Inputs
 from cwlock.inputs.pins.model import Pin
 from cwlock.inputs.settings import Settings
@@ -20,6 +21,7 @@ from cwlock.install.import_fault import FaultReader
 from cwlock.install.overlay import Overlays
 from cwlock.install.releases import Releases, line_of
 from cwlock.install.trial import Runner
+from cwlock.knowledge.base import Knowledge
 from cwlock.lock.model import Lock
 from cwlock.project.locks import inputs_of
 from cwlock.project.pins import pins_from_entries, pins_from_other_tool
@@ -51,7 +53,8 @@ def find_cures(
     # A lock that was copied without its inputs cannot be resolved again here.
     if lock and (inputs := inputs_of(session, lock)):
         target, pins = lock.target, pins_from_entries(lock.entries, lock.is_untouched)
-        problem = Problem(inputs, TargetSpec.of(target), previous=lock, pins=pins)
+        given = base.of_lock(lock, Knowledge(verified.settings.table, verified.settings.hardware))
+        problem = Problem(inputs, TargetSpec.of(target), previous=lock, pins=pins, base=given)
     else:
         lock, target, problem = None, audit.target, _problem_without_lock(verified, failures)
     chosen_cuda = lock and (

@@ -8,6 +8,7 @@ from packaging.version import Version
 from cwlock.api.options import Options, parsed
 from cwlock.compat.model import Scanned
 from cwlock.errors import InputError
+from cwlock.evidence import base
 from cwlock.findings import Finding
 from cwlock.lock.model import Entry, Lock
 from cwlock.project import flags, freshness
@@ -37,6 +38,9 @@ class Why(NamedTuple):
 def why(session: Session, lock: Lock, package: str, **options: Unpack[Options]) -> Why:
     name = normalise(package)
     entry = next((entry for entry in lock.entries if entry.name == name), None)
+    if entry is None and lock.base and name in lock.base.packages:
+        message = f"{name} {lock.version_of(name)} is not locked: it comes from {lock.base.place}"
+        raise InputError(message, "cwlock takes the base's packages as they are")
     if entry is None:
         raise InputError(
             f"{name} is not in {lock.path}", "`cwlock resolve --verbose` lists the locked packages"
@@ -52,6 +56,7 @@ def why(session: Session, lock: Lock, package: str, **options: Unpack[Options]) 
         inputs, TargetSpec.of(lock.target), pins=pins_from_entries(lock.entries, True)
     )
     with session.opened(inputs, settings, lock.root) as services:
+        problem = problem._replace(base=base.of_lock(lock, services.knowledge))
         needed_by, passed_over, evidence = why_not(services, problem, lock, name)
     findings = [finding for finding in lock.findings if finding.package == name]
     shortcut = evidence.shortcut if isinstance(evidence, Scanned) else ""

@@ -49,7 +49,7 @@ class Workplace(NamedTuple):
 
     uv: str
     python: str
-    site_packages: str
+    sites: Sequence[str]
     environ: Mapping[str, str]
     compilers: Compilers
     say: Callable[[str], None]
@@ -73,7 +73,7 @@ def build(source: Source, place: Workplace, options: UserOptions, folder: str, j
         try:
             project = _project_folder(source, work, log, place.environ)
             if entry.build:
-                env.follow(entry.build, place.compilers, place.site_packages, jobs)
+                env.follow(entry.build, place.compilers, place.sites, jobs)
             if os.path.isdir(source.path) and not entry.artifact.editable:
                 env.keep_objects_apart()
             place.say(_announcement(entry, place.compilers, env.variables))

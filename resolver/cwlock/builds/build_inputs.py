@@ -54,7 +54,13 @@ def key(inputs: dict[str, Any]) -> str:
 def _built_against(entry: Entry, lock: Lock) -> dict[str, str]:
     """The packages whose interfaces the build may compile in. Other pins can move freely."""
     by_major = data.table("builds").table("abi").texts("packages")
-    against = {}
+    of_base = lock.base.packages if lock.base else {}
+    # A base's build is known only by its version, and by the name that the lock has for the base.
+    against = {
+        name: f"{version} in {lock.base.place}"
+        for name, version in of_base.items()
+        if lock.base and name in (torch.NAME, *by_major)
+    }
     for other in lock.entries:
         artifact = other.artifact
         if other.name == torch.NAME or (other.build and other.name in entry.needs):

@@ -5,7 +5,7 @@ import os
 import shlex
 import shutil
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from cwlock import atomic
 from cwlock.builds.compilers import Compilers
@@ -45,8 +45,10 @@ class BuildEnvironment:
         atomic.replace(path, f"[build]\nbuild_base = {base}\n".encode())
         self.variables.setdefault("DIST_EXTRA_CONFIG", path)
 
-    def follow(self, plan: BuildPlan, compilers: Compilers, site: str, jobs: int) -> None:
-        """Sets up a planned build. `site` is the site-packages that holds NVIDIA's wheels."""
+    def follow(
+        self, plan: BuildPlan, compilers: Compilers, sites: Sequence[str], jobs: int
+    ) -> None:
+        """Sets up a planned build. `sites` are the site-packages that may hold NVIDIA's wheels."""
         self.variables |= {**compilers.variables, **plan.env}
         if not self.variables.get(plan.jobs):
             self.variables[plan.jobs] = str(jobs)
@@ -54,7 +56,7 @@ class BuildEnvironment:
             self._add_plugin()
             self._cache_cxx()
         if compilers.toolkit and plan.sms:
-            self._use_toolkit(compilers.toolkit, plan, site)
+            self._use_toolkit(compilers.toolkit, plan, sites)
 
     def _add_plugin(self) -> None:
         folder = os.path.join(self._folder, "plugin")
@@ -78,7 +80,7 @@ class BuildEnvironment:
         self.variables.setdefault("CCACHE_BASEDIR", self._folder)
         self.variables.setdefault("CCACHE_NOHASHDIR", "1")
 
-    def _use_toolkit(self, toolkit: Toolkit, plan: BuildPlan, site: str) -> None:
+    def _use_toolkit(self, toolkit: Toolkit, plan: BuildPlan, sites: Sequence[str]) -> None:
         if os.name == "nt":
             # Windows cannot run a script in place of nvcc.exe.
             home, nvcc = toolkit.root, toolkit.nvcc
@@ -90,7 +92,7 @@ class BuildEnvironment:
             sms = "" if is_kept else ",".join(map(str, plan.sms))
             command = [*launcher, sms, *self._cache_program, toolkit.nvcc, "--"]
             nvcc = self._script("cuda/bin/nvcc", *command)
-            self._add_libraries(toolkit, site)
+            self._add_libraries(toolkit, sites)
         self.variables |= {"CUDA_HOME": home, "CUDA_PATH": home, "CUDACXX": nvcc}
         self.variables.pop("PYTORCH_NVCC", None)
         # cwlock has checked nvcc's real limit. torch's table refuses GCC 14 for CUDA 12.8.
@@ -108,9 +110,11 @@ class BuildEnvironment:
             os.symlink(os.path.join(programs, name), os.path.join(home, "bin", name))
         return home
 
-    def _add_libraries(self, toolkit: Toolkit, site: str) -> None:
-        """torch's headers include cuBLAS's and others', which a small toolkit lacks."""
-        wheels = sorted(glob.glob(os.path.join(glob.escape(site), "nvidia", "*")))
+    def _add_libraries(self, toolkit: Toolkit, sites: Sequence[str]) -> None:
+        """The headers of torch include cuBLAS's and others', which a small toolkit lacks."""
+        wheels = [
+            path for site in sites for path in sorted(glob.glob(f"{glob.escape(site)}/nvidia/*"))
+        ]
         wheels = [path for path in wheels if os.path.basename(path) not in _PARTS_OF_A_TOOLKIT]
         headers = [f"{toolkit.home}/include", f"{toolkit.home}/include/cccl"]
         self._append("CPATH", filter(os.path.isdir, [*headers, *(f"{w}/include" for w in wheels)]))

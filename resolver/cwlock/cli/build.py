@@ -28,13 +28,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def add_output_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", required=True, metavar="DIR", help="the folder to fill")
     parser.add_argument("--rebuild", action="store_true", help="compile again, from scratch")
-    options.add_wheelhouses(parser)
+    options.add_places(parser)
     options.add_parts(parser)
 
 
 def output_options(args: argparse.Namespace) -> Options:
     log = None if args.quiet else sys.stderr
-    return Options(args.output, args.wheelhouses, args.rebuild, args.verbose, log)
+    return Options(args.output, args.wheelhouses, args.base, args.rebuild, args.verbose, log)
 
 
 def run(args: argparse.Namespace) -> int:

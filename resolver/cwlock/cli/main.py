@@ -14,6 +14,8 @@ from cwlock.errors import CwlockError
 
 COMMANDS = {
     "resolve": "choose versions that run on a GPU, and write the lock",
+    "add": "add requirements to the project, and lock again",
+    "remove": "remove requirements from the project, and lock again",
     "commands": "print the uv commands that install a lock",
     "sync": "install a lock, and check what was built",
     "build": "build a lock's source packages as wheels, for other machines",

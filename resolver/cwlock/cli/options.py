@@ -98,7 +98,7 @@ def add_install(parser: argparse.ArgumentParser) -> None:
     add_parts(parser)
 
 
-def add_wheelhouses(parser: argparse.ArgumentParser) -> None:
+def add_places(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--from",
         dest="wheelhouses",
@@ -107,6 +107,7 @@ def add_wheelhouses(parser: argparse.ArgumentParser) -> None:
         metavar="DIR|URL",
         help="take files first from what `cwlock build` or `cwlock bundle` wrote there",
     )
+    parser.add_argument("--base", default="", metavar="DIR", help="where the lock's base is")
     parser.add_argument(
         "--offline", action="store_true", help="use only those places and the caches"
     )

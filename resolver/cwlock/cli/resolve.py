@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Sequence
 
 from cwlock.api.resolve import resolve
-from cwlock.api.results import LockResult
+from cwlock.api.results import LockResult, Resolution
 from cwlock.cli import options, report, terminal
 from cwlock.cli.session import TerminalSession
 from cwlock.findings import Finding, fails
@@ -34,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "-r --requirement",
         "files",
         "FILE",
-        "a requirements, project or conda file; - reads standard input",
+        "a requirements, project or conda file, or a script; - reads standard input",
     )
     inputs.add_argument(
         "--stack", metavar="NAME", help="a built-in set of requirements, such as unsloth or vllm"
@@ -57,6 +57,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="include every extra of the project",
     )
     repeated("--group", "groups", "NAME", "include this dependency group of the project")
+    inputs.add_argument(
+        "--base",
+        metavar="DIR|FREEZE",
+        help="an environment, or a list of its packages, whose torch and GPU packages are kept",
+    )
     options.add_imports(inputs)
     repeated("--build", "build", "PKG", "build this package from source")
     repeated("--no-build", "no_build", "PKG", "never build this package from source")
@@ -108,6 +113,11 @@ def run(args: argparse.Namespace) -> int:
         piped=options.read_stdin(*args.files or (), *args.constraint_files or ()),
         **options.api_keywords(args),
     )
+    return show(resolution, args)
+
+
+def show(resolution: Resolution, args: argparse.Namespace) -> int:
+    """Prints the result, and returns the exit status."""
     if args.json:
         report.emit(resolution.to_json())
     else:
@@ -147,13 +157,16 @@ def _show(result: LockResult, args: argparse.Namespace) -> None:
     if result.findings:
         print()
         report.findings(result.findings, args)
-    path, count = result.path, len(result.packages)
+    path = result.path
     if result.state == "refused":
         print(f"\n{path} was not written. Fix the errors, or accept them in the settings.")
         return
     verb = f"Wrote {path}" if result.state == "written" else f"{path} is current"
-    what = f"{terminal.counted(count, 'package')}, from {result.inputs}"
-    print("\n" + terminal.wrapped(f"{verb}: {what}."))
+    in_base = sum(package.action == "base" for package in result.packages)
+    what = terminal.counted(len(result.packages) - in_base, "package")
+    if in_base:
+        what += f" on top of {in_base} in the base"
+    print("\n" + terminal.wrapped(f"{verb}: {what}, from {result.inputs}."))
 
 
 def _next(paths: list[str]) -> str:

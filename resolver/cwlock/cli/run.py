@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     options.add_lock(parser, "--lock")
     options.add_install(parser)
-    options.add_wheelhouses(parser)
+    options.add_places(parser)
     parser.add_argument("--no-sync", action="store_true", help="do not sync the environment first")
 
 

@@ -27,7 +27,7 @@ EXAMPLES = """\
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_lock(parser)
     options.add_install(parser)
-    options.add_wheelhouses(parser)
+    options.add_places(parser)
     parser.add_argument(
         "--rebuild", action="store_true", help="compile the source builds again, from scratch"
     )
@@ -86,9 +86,21 @@ def install(
     session: TerminalSession, lock: Lock, venv: str, args: argparse.Namespace, **switches: bool
 ) -> Synced:
     """Installs the lock, and shows the output. With --quiet, only a failure is shown."""
+    conda = session.environ.get("CONDA_PREFIX")
+    if conda and not (args.venv or session.environ.get("VIRTUAL_ENV") or lock.base):
+        hint = f"`cwlock resolve --base {conda}` builds on it; `--venv {conda}` installs into it"
+        session.notice(f"the active conda environment is not used: the lock goes into {venv}", hint)
     switches |= {"with_project": not args.no_install_project, "verbose": args.verbose}
     log = None if args.quiet else sys.stderr
-    done = sync(session, lock, venv, wheelhouses=args.wheelhouses, log=log, **switches)
+    done = sync(
+        session,
+        lock,
+        venv,
+        wheelhouses=args.wheelhouses,
+        base_folder=args.base,
+        log=log,
+        **switches,
+    )
     if done.status and args.quiet:
         sys.stderr.write(done.output)
     return done

@@ -13,6 +13,7 @@ from cwlock.knowledge.base import Knowledge
 from cwlock.target.host import Host
 
 if TYPE_CHECKING:
+    from cwlock.evidence.installed import Installed
     from cwlock.imports.walk import Outlines
 
 
@@ -59,6 +60,12 @@ class ImportReader:
         from cwlock.evidence.source_modules import FolderModules
 
         return FolderModules(name, version, folder)
+
+    def of_installed(self, name: str, version: str, package: "Installed | None") -> Modules:
+        """The modules of a package that is installed here, or else on some other machine."""
+        from cwlock.evidence.source_modules import InstalledModules, UnknownModules
+
+        return InstalledModules(package) if package else UnknownModules(name, version)
 
     def of_setup_script(self, source: Modules, script: str, top_names: Collection[str]) -> Modules:
         from cwlock.evidence.source_modules import SetupModules

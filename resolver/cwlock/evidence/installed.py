@@ -101,6 +101,7 @@ class Installation(NamedTuple):
 
     packages: dict[str, Installed]
     python: str
+    sites: tuple[str, ...] = ()
 
 
 def find(path: str) -> Installation:
@@ -108,6 +109,8 @@ def find(path: str) -> Installation:
     own = next((site for site in _sites(path) if any(_packages(site))), None)
     sites = _with_pth([own] if own else list(_sites(path))[:1])
     sites += _with_pth(list(_system_sites(path)))
+    # For Debian's and Ubuntu's own Python, pip installs under local/.
+    sites[:0] = _with_pth(list(_sites(path, ["local/lib/python*/dist-packages"])))
     packages: dict[str, Installed] = {}
     for site in reversed(sites):
         packages |= {each.name: each for each in sorted(_packages(site), key=lambda p: p[:2])}
@@ -117,7 +120,7 @@ def find(path: str) -> Installation:
             "give a virtual environment, a conda environment or a site-packages folder",
         )
     python = re.search(r"python(3\.\d+)", os.path.abspath(sites[0]))
-    return Installation(dict(sorted(packages.items())), python[1] if python else "")
+    return Installation(dict(sorted(packages.items())), python[1] if python else "", tuple(sites))
 
 
 def _sites(prefix: str, patterns: Iterable[str] = _SITES) -> Iterator[str]:

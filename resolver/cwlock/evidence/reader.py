@@ -32,6 +32,7 @@ from cwlock.target.host import Host
 from cwlock.target.names import name_in
 
 if TYPE_CHECKING:
+    from cwlock.evidence.installed import Installed
     from cwlock.sources.declared import SourceInfo
 
 NVIDIA_LIBRARY = Inferred("NVIDIA's own libraries are checked by their CUDA release")
@@ -182,6 +183,11 @@ class Reader:
                 if facts.exports and (facts.release or not is_framework):
                     found[Version(named.version)] = Scanned(facts, sha256)
         return dict(sorted(found.items()))
+
+    def installed(self, package: "Installed") -> Evidence:
+        """The evidence in an installed package's files, which are read once in a run."""
+        key, workers = ("installed", id(package)), self.files.client.workers
+        return workers.result(key, lambda: package.evidence(self._knowledge, scan=self.scans))
 
     def judged(self, member: Member, judge: Judge) -> Member:
         """The member with its judgement. torch also gets the facts of its other releases."""

@@ -47,6 +47,8 @@ class InputsBuilder:
         self.python = ""
         self.versions: dict[str, str] = {}
         self.conda: list[Line] = []
+        self.conda_bounds: list[Line] = []
+        self.conda_cuda = ""
 
     def blank(self) -> "InputsBuilder":
         """Return an empty builder for the same folder, which knows the same indexes."""

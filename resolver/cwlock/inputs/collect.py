@@ -1,10 +1,12 @@
 """Gathering all that a resolution needs from the command line, the settings and their files."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from cwlock.compat import torch
 from cwlock.errors import InputError, error_at, quoted
 from cwlock.inputs import formats, requirement
 from cwlock.inputs.builder import InputsBuilder
@@ -19,7 +21,7 @@ from cwlock.inputs.model import (
     Part,
 )
 from cwlock.inputs.settings import Settings
-from cwlock.inputs.text import label
+from cwlock.inputs.text import label, read_text
 from cwlock.knowledge.stacks import stacks as known_stacks
 from cwlock.table import Table, suggestion
 from cwlock.target.names import normalise
@@ -78,6 +80,9 @@ def collect(
     )
     requirements = tuple(found.requirements)
     names = [line.name for line in requirements]
+    pinned = {
+        line.name for line in requirements if re.search("[<>=~@]", line.text.partition(";")[0])
+    }
     indexes = _indexes(found, stated, settings)
     return Inputs(
         options=options,
@@ -104,7 +109,20 @@ def collect(
         exclusions=tuple(found.exclusions),
         workspace_root=found.workspace_root,
         unlocked_members=tuple(sorted(found.unlocked_members - set(names))),
+        # pip runs after conda, so what the pip section asks for is what the project gets.
+        conda_bounds=tuple(line for line in found.conda_bounds if line.name not in pinned),
+        conda_cuda="" if torch.NAME in pinned else found.conda_cuda,
+        base_digest=_base_digest(options.base, root),
     )
+
+
+def _base_digest(base: str, root: str) -> str:
+    """An environment's folder is not watched, since most machines that check a lock lack it."""
+    path = os.path.join(root, base)
+    if not (base and os.path.isfile(path)):
+        return ""
+    words = re.sub(r"(?m)(^|\s)#.*", "", read_text(path, base)).split()
+    return hashlib.sha256(" ".join(words).encode()).hexdigest()[:16]
 
 
 def _parts(
@@ -248,6 +266,9 @@ def _mention_conda_packages(found: InputsBuilder) -> None:
     more = f" and {len(names) - 8} more" if len(names) > 8 else ""
     message = f"conda packages are neither locked nor checked: {', '.join(names[:8])}{more}"
     found.notice(found.conda[0].origin, message)
+    if bounds := found.conda_bounds:
+        message = f"the lock keeps to conda's {', '.join(line.text for line in bounds)}"
+        found.notice(bounds[0].origin, f"{message}; to use conda's own builds, give --base")
 
 
 def _check_requirements(found: InputsBuilder, options: Invocation) -> None:

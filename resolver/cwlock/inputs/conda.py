@@ -1,4 +1,4 @@
-"""conda's environment files. The pip section is read; conda's own packages are only listed."""
+"""conda's environment files. The pip section is read; conda's own packages only bound it."""
 
 import os
 import re
@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 import yaml
 
+from cwlock import data
+from cwlock.dotted import cuda_in
 from cwlock.errors import error_at, quoted
 from cwlock.inputs import pip_file
 from cwlock.inputs.builder import InputsBuilder
@@ -82,3 +84,20 @@ def _conda_package(found: InputsBuilder, spec: str, origin: str) -> None:
         found.conda.append(Line(name, name, origin))
         if exact:
             found.versions[origin] = exact[1]
+        _note_bounds(found, name, match[2], exact[1] if exact else "", origin)
+
+
+def _note_bounds(found: InputsBuilder, name: str, spec: str, version: str, origin: str) -> None:
+    """Wheels must be made for the framework, and for the CUDA, that conda is asked to install."""
+    table = data.table("conda")
+    if name in table.texts("cuda") and (release := re.match(r"\d+\.\d+", version)):
+        found.conda_cuda = release[0]
+    if name not in table.texts("frameworks"):
+        return
+    if built := cuda_in(re.sub(r".*?(cuda|cu)_?", "cu", spec, count=1)) if "cu" in spec else None:
+        found.conda_cuda = found.conda_cuda or str(built)
+    # conda reads =2.5 as any 2.5.x.
+    bounds = f"=={version}.*" if re.fullmatch(r"[\d.]+", version) else spec.replace(" ", "")
+    if re.fullmatch(r"==[\d.]+\*|([<>]=?\d+(\.\d+)*(,|$))+", bounds):
+        project = table.table("names").text(name) or name
+        found.conda_bounds.append(Line(project, project + bounds, origin))

@@ -65,6 +65,8 @@ def digest(inputs: Inputs, target_meaning: Mapping[str, str]) -> str:
         },
         "rows": _canonical_json(inputs.rows) if inputs.rows else "",
         "solver": options.solver,
+        "conda": [*_lines(inputs.conda_bounds), *filter(None, [inputs.conda_cuda])],
+        "base": [options.base, inputs.base_digest] if options.base else [],
         "accepted": sorted(set(inputs.accepted)),
     }
     # Without the empty keys, a setting that a later release adds leaves old locks current.

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 
 from cwlock.errors import error_at
-from cwlock.inputs import pip_file, requirement
+from cwlock.inputs import pip_file, requirement, script
 from cwlock.inputs.builder import InputsBuilder
 from cwlock.inputs.text import label, parse_toml
 from cwlock.logins import without_credentials
@@ -27,6 +27,27 @@ def _is_conda(path: str, text: str) -> bool:
     return path.endswith((".yml", ".yaml")) or "\ndependencies:" in "\n" + text
 
 
+def is_editable(path: str, text: str) -> bool:
+    """Whether it is a pyproject.toml or a requirements file, which `cwlock add` can edit."""
+    if path.endswith(".toml"):
+        return True
+    is_other = os.path.basename(path) in ("setup.py", "setup.cfg", *_UNSUPPORTED)
+    return not (
+        is_other or script.is_script(path, text) or is_toml(path, text) or _is_conda(path, text)
+    )
+
+
+def refuse_other_kinds(path: str, text: str) -> None:
+    """Name a file that holds something else, rather than complain of its first line."""
+    name, hint = os.path.basename(path).lower(), "list its packages in a requirements file"
+    if name.endswith(".ipynb") or (text.lstrip().startswith("{") and '"nbformat"' in text):
+        raise error_at(label(path), "this is a notebook, and cwlock does not read those", hint)
+    if re.fullmatch(r"(.+\.)?(docker|container)file", name):
+        raise error_at(label(path), "this is a Dockerfile, and cwlock does not read those", hint)
+    if name.endswith((".sh", ".bash", ".ps1", ".bat")):
+        raise error_at(label(path), "this is a shell script, and cwlock does not read those", hint)
+
+
 def is_lock(document: Table) -> bool:
     return "lock-version" in document or "package" in document
 
@@ -41,8 +62,13 @@ def read(
     """Add a file of requirements, in whichever form."""
     if hint := _UNSUPPORTED.get(os.path.basename(path)):
         raise error_at(path, "cwlock does not read this kind of file", hint)
+    refuse_other_kinds(path, text)
     if os.path.basename(path) in ("setup.py", "setup.cfg"):
         found.add_project(path)
+    elif script.is_script(path, text):
+        from cwlock.inputs import projects
+
+        projects.read_script(found, path, script.as_pyproject(text, label(path)))
     elif is_toml(path, text):
         from cwlock.inputs import projects
 
@@ -72,6 +98,8 @@ def read_constraints(found: InputsBuilder, path: str, text: str) -> None:
 def to_record(text: str, root: str) -> tuple[str, ...]:
     """Return piped text as a lock records it: without comments, logins or absolute paths."""
     lines = text.rstrip().split("\n")
+    if script.is_script("", text):
+        return tuple(map(without_credentials, script.block(text, label("-"))[1]))
     if not (is_toml("", text) or _is_conda("", text)):
         lines = []
         for _, line, comment in pip_file.logical_lines(text):

@@ -94,6 +94,7 @@ class Invocation(NamedTuple):
     extra_index_urls: tuple[str, ...] = ()
     find_links: tuple[str, ...] = ()
     solver: str = ""
+    base: str = ""
     piped: tuple[str, ...] = ()
 
     @property
@@ -138,6 +139,9 @@ class Inputs(NamedTuple):
         workspace_root: The folder of the uv workspace, if there is one.
         unlocked_members: The local projects that are not packages in the lock, and that must not
             be taken from an index either.
+        conda_bounds, conda_cuda: The releases of GPU frameworks, and of CUDA, that a conda file
+            asks conda for.
+        base_digest: A digest of the base, if that is a list of packages.
     """
 
     options: Invocation
@@ -164,6 +168,9 @@ class Inputs(NamedTuple):
     exclusions: tuple[Exclusion, ...] = ()
     workspace_root: str = ""
     unlocked_members: tuple[str, ...] = ()
+    conda_bounds: tuple[Line, ...] = ()
+    conda_cuda: str = ""
+    base_digest: str = ""
 
     def is_default(self, part: Part) -> bool:
         """Whether a plain install takes the part. All do, unless the settings list defaults."""

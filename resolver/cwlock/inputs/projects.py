@@ -46,6 +46,15 @@ def read(
     reader.add_requirements(extras, groups)
 
 
+def read_script(found: InputsBuilder, path: str, document: Table) -> None:
+    """Add what a script requires. It belongs to no workspace, wherever it lies."""
+    folder = relative_path(os.path.join(found.root, os.path.dirname(path)), found.root)
+    project = Project(found, ProjectFile(folder, document))
+    reader = _Reader(found, Workspace(project.file, {}), project, False)
+    reader.choose((), ())
+    reader.add_requirements((), ())
+
+
 def _declares_anything(document: Table) -> bool:
     if "project" in document or "dependency-groups" in document:
         return True

@@ -83,10 +83,11 @@ class Settings(NamedTuple):
         return own._replace(driver=own.driver or shared.driver).over(shared)
 
     def for_target(self, name: str) -> "Settings":
-        """Return the settings with the extras and groups that a named target adds."""
+        """Return the settings with the extras and groups that a named target adds, and its base."""
         own, options = self.targets.get(name, Table({}, "")), self.options
         extras, groups = options.extras + own.texts("extras"), options.groups + own.texts("groups")
-        return self._replace(options=options._replace(extras=extras, groups=groups))
+        base = own.text("base") if "base" in own else options.base
+        return self._replace(options=options._replace(extras=extras, groups=groups, base=base))
 
 
 def load(root: str) -> Settings:
@@ -158,7 +159,7 @@ def _targets(table: Table) -> dict[str, Table]:
             hint = "rename one: on Windows and macOS their locks would be one file"
             raise error_at(table.where(), f"two targets are named {name.lower()!r}", hint)
         targets[name] = table.table(name)
-        targets[name].allow((*spec.KEYS, "extras", "groups"))
+        targets[name].allow((*spec.KEYS, "extras", "groups", "base"))
         _target(targets[name])
     return targets
 

@@ -15,6 +15,7 @@ from cwlock.install import plain
 from cwlock.install.export import Export, local_path
 from cwlock.install.images import CudaImages, common_ubuntu, glibc_of
 from cwlock.install.logins import Login
+from cwlock.install.script import refuse_base
 from cwlock.install.stamp import site_packages
 from cwlock.install.steps import steps_for
 from cwlock.knowledge.base import Knowledge
@@ -71,6 +72,7 @@ def dockerfile(
 
     `projects` are the folders of the user's own projects, which are installed after the lock.
     """
+    refuse_base(lock)
     steps = steps_for(lock)
     target = steps.target
     if target.host.platform.sys_platform != "linux":

@@ -7,6 +7,7 @@ import io
 import json
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from importlib import metadata
 from typing import Any
 
 from cwlock import atomic
@@ -18,10 +19,12 @@ from cwlock.inputs.pins.model import file_url
 from cwlock.install import variables
 from cwlock.install.console import CommandFailed
 from cwlock.install.source_wheels import SourceWheels, Wheel, is_built_by_cwlock, is_plain_folder
+from cwlock.install.stamp import BASE_FILE, site_packages
 from cwlock.install.steps import Steps
 from cwlock.install.supplies import Supplies
 from cwlock.install.templates import inventory
 from cwlock.lock.model import Entry
+from cwlock.target.names import normalise
 
 
 class Installer:
@@ -48,8 +51,11 @@ class Installer:
             self._make_venv(*venv_options)
             self._inventory("made")
         self._inventory("prepare")
+        is_base = self._supplies.base and self._supplies.base.is_at(self._venv)
+        if not is_base:
+            self._lay_over_base()
         self._install(pending + [entry for entry in forced if entry not in pending])
-        if unwanted := self._inventory("unwanted", self._uv.program):
+        if not is_base and (unwanted := self._inventory("unwanted", self._uv.program)):
             self._uv.run("pip", "uninstall", "--python", self._python, *unwanted)
             # They may have shared files with packages that stay.
             if damaged := self._pending():
@@ -94,8 +100,22 @@ class Installer:
         return self._inventory("replacement", version, self._uv.program) or None
 
     def _make_venv(self, *options: str) -> None:
-        version = self._lock.target.host.python_text
-        self._uv.run("venv", "--no-project", *options, "--python", version, self._venv)
+        self._uv.run(
+            "venv", "--no-project", *options, "--python", self._supplies.python, self._venv
+        )
+
+    def _lay_over_base(self) -> None:
+        """Gives the environment the lock's base, in place of any that an earlier lock had."""
+        site, base = site_packages(self._venv, self._lock), self._supplies.base
+        with contextlib.suppress(FileNotFoundError):
+            os.remove(os.path.join(site, BASE_FILE))
+        if not (base and self._lock.base):
+            return
+        # The environment's own copy of a package would hide the base's.
+        own = {normalise(each.name) for each in metadata.distributions(path=[site])}
+        if hiding := sorted(own & self._lock.base.packages.keys() - set(inventory.TOOLS)):
+            self._uv.run("pip", "uninstall", "--python", self._python, *hiding)
+        base.lay_under(self._venv, self._lock)
 
     def _install(self, pending: Sequence[Entry]) -> None:
         sources = [entry for entry in pending if is_built_by_cwlock(entry)]

@@ -50,18 +50,23 @@ class Commands:
                 yield self._export(f"GIT_CONFIG_VALUE_{number}", self._quoted(login.git_helper))
 
     def install(self) -> Iterator[str]:
-        host, venv = self._lock.target.host, self._venv
-        yield self._line("uv", "venv", "--no-project", "--python", host.python_text, venv)
-        scripts = "Scripts" if host.platform.is_windows else "bin"
-        activate = "activate" if self._is_sh else "activate.ps1"
-        yield f". {self._word(_explicit(f'{venv}/{scripts}/{activate}'))}"
+        host, venv, base = self._lock.target.host, self._venv, self._lock.base
+        if base:
+            yield f"# Run these with the base active, the one in {one_line(base.place)}."
+        else:
+            yield self._line("uv", "venv", "--no-project", "--python", host.python_text, venv)
+            scripts = "Scripts" if host.platform.is_windows else "bin"
+            activate = "activate" if self._is_sh else "activate.ps1"
+            yield f". {self._word(_explicit(f'{venv}/{scripts}/{activate}'))}"
         limits = []
         if bounds := self._bounds_on_tools():
-            path = f"{venv}/build-constraints.txt"
+            path = "build-constraints.txt" if base else f"{venv}/build-constraints.txt"
             yield self._write(bounds, path)
             limits = ["--build-constraints", path]
         options, unwanted = self._selection()
-        yield self._line("uv", "pip", "sync", self._path, *options, *limits)
+        yield self._line(
+            "uv", "pip", *(["install", "-r"] if base else ["sync"]), self._path, *options, *limits
+        )
         if unwanted:
             yield self._line("uv", "pip", "uninstall", *unwanted)
         if self._steps.sms:

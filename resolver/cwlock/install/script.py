@@ -71,7 +71,17 @@ def render(
     settings = _Settings(variables, venv, default_venv, logins, index_url)
     steps = steps_for(lock)._replace(projects=tuple(projects))
     steps.check_scriptable()
+    refuse_base(lock)
     return _sh(steps, settings) if shell == "sh" else _powershell(steps, settings)
+
+
+def refuse_base(lock: Lock) -> None:
+    """Raises for a lock that is incomplete without its base, which this output cannot look for."""
+    if lock.base:
+        raise InputError(
+            f"{lock.path} lies on top of {lock.base.place}, which this output does not support",
+            "use `cwlock sync`, or in the base itself `cwlock commands --plain`",
+        )
 
 
 def checked_path(path: str, *, is_lock: bool = False) -> str:

@@ -117,11 +117,17 @@ class SourceWheels:
                 yield entry, wheel
         unbuilt = [entry for entry in entries if not self.stored(entry)]
         uv, venv = self._supplies.uv, os.path.abspath(venv)
+        base, environ = self._supplies.base, dict(uv.env)
+        if base:
+            # The base may have the build's programs, such as ninja.
+            environ["PATH"] = os.pathsep.join(
+                [environ.get("PATH", ""), os.path.dirname(base.python)]
+            )
         place = build.Workplace(
             uv.program,
             build.python_in(venv),
-            site_packages(venv, self._lock),
-            uv.env,
+            [site_packages(venv, self._lock), *(base.sites if base else ())],
+            environ,
             self._compilers,
             self._supplies.console.say,
             self._verbose,

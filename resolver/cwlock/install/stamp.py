@@ -8,12 +8,17 @@ import glob
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from cwlock import atomic
 from cwlock.inputs.model import BUILD_FILES
+from cwlock.inputs.text import read_text
 from cwlock.lock.model import Lock
+
+# The file in site-packages through which an environment sees its base.
+BASE_FILE = "cwlock-base.pth"
 
 
 class InstalledFrom(NamedTuple):
@@ -52,6 +57,9 @@ def _installed(venv: str, lock: Lock) -> str:
     """A digest that changes with every install, since each makes a new dist-info folder."""
     venv = os.path.realpath(venv)
     paths = glob.glob(os.path.join(glob.escape(site_packages(venv, lock)), "*.dist-info"))
+    if lock.base and os.path.isfile(laid := os.path.join(site_packages(venv, lock), BASE_FILE)):
+        # A folder's time changes when a package is installed there.
+        paths += re.findall(r"addsitedir\('(.*)'\)", read_text(laid))
     return _digest(_times([*paths, os.path.join(venv, "bin", "python")]))
 
 

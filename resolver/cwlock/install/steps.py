@@ -132,6 +132,8 @@ def _build(entry: Entry, lock: Lock) -> BuildStep:
         plan.arch,
         plan.env,
     ]
+    if lock.base:
+        build_inputs.append([lock.base.place, lock.version_of(torch.NAME)])
     if not artifact.sha256:
         build_inputs.append(entry.version)
     key = hashlib.sha256(json.dumps(build_inputs, sort_keys=True).encode()).hexdigest()[:16]

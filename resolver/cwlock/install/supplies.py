@@ -12,6 +12,7 @@ from cwlock.compat.judge import Judge
 from cwlock.errors import FetchError
 from cwlock.index.filenames import identify
 from cwlock.index.lookup import Lookup
+from cwlock.install.base import FoundBase
 from cwlock.install.console import Console
 from cwlock.install.logins import Login
 from cwlock.install.uv import Uv
@@ -34,6 +35,7 @@ class Supplies(NamedTuple):
     downloads: Downloads
     judge: Judge
     scratch: str
+    base: FoundBase | None
     logins: Sequence[Login]
     lookup: Callable[[], Lookup]
     showing_progress: Callable[[], contextlib.AbstractContextManager[object]]
@@ -49,6 +51,11 @@ class Supplies(NamedTuple):
             for job in jobs:
                 workers.start(*job)
             return [workers.result(*job) for job in jobs]
+
+    @property
+    def python(self) -> str:
+        """What to ask uv for, when it makes an environment."""
+        return self.base.python if self.base else self.lock.target.host.python_text
 
     def offer_bundled_tools(self) -> None:
         """Lets builds take the tools that the lock does not pin from a bundle."""

@@ -22,7 +22,9 @@ def obstacle(supplies: Supplies) -> InputError | None:
     if host.platform != host_platform():
         message = f"{path} is for {host.platform.name}, and this machine is {host_platform().name}"
         return InputError(message, "build on a machine of that kind; it needs no GPU")
-    if not supplies.uv.has_python(host.python_text):
+    if supplies.lock.base and not supplies.base:
+        return InputError(f"the base of {path} is not here", "build in its image, or give --base")
+    if not supplies.uv.has_python(supplies.python):
         message = f"{path} is for Python {host.python_text}, which uv cannot find"
         return InputError(message, f"install it, as with `uv python install {host.python_text}`")
     return None
@@ -58,8 +60,10 @@ def _environment(entries: Sequence[Entry], supplies: Supplies) -> Iterator[str]:
     parent = supplies.downloads.client.cache.subfolder("builds", _ENVIRONMENTS)
     with tempfile.TemporaryDirectory(dir=parent) as scratch:
         venv = os.path.abspath(os.path.join(scratch, "venv"))
-        python, version = python_in(venv), supplies.lock.target.host.python_text
-        supplies.uv.run("venv", "--quiet", "--no-project", "--python", version, venv)
+        python = python_in(venv)
+        supplies.uv.run("venv", "--quiet", "--no-project", "--python", supplies.python, venv)
+        if supplies.base:
+            supplies.base.lay_under(venv, supplies.lock)
         supplies.install_wheels(python, [entry for entry in entries if entry.action == "wheel"])
         if folders := list(filter(is_plain_folder, entries)):
             supplies.uv.install(python, *supplies.arguments_for(folders, ()))

@@ -22,6 +22,7 @@ from cwlock.lock.model import (
     BuildPlan,
     Entry,
     Lock,
+    LockedBase,
     LockedToolkit,
     Record,
     Tool,
@@ -132,6 +133,7 @@ def _lock(path: str, document: Table, hardware: Hardware) -> Lock:
         skipped_indexes=tool.texts("skipped-indexes"),
         record=_record(tool.table("inputs")),
         toolkits=tuple(map(toolkit_in, tool.tables("toolkits"))),
+        base=_base(tool.table("base")) if "base" in tool else None,
         written_by=tool.text("version"),
         seal=tool.text("seal"),
         is_untouched=tool.text("seal") == seal(document.data),
@@ -141,6 +143,10 @@ def _lock(path: str, document: Table, hardware: Hardware) -> Lock:
         entries = tuple(e._replace(is_from_nightly_index="nightly" in e.source) for e in entries)
         return lock._replace(entries=entries)
     return lock
+
+
+def _base(table: Table) -> LockedBase:
+    return LockedBase(table.required("place"), table.mapping("packages"))
 
 
 def _parts(extras: tuple[str, ...], groups: tuple[str, ...]) -> tuple[Part, ...]:

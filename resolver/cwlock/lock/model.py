@@ -87,6 +87,13 @@ class LockedToolkit(NamedTuple):
     files: tuple[Artifact, ...]
 
 
+class LockedBase(NamedTuple):
+    """The environment that a lock is laid over, and the versions that it takes from there."""
+
+    place: str
+    packages: Mapping[str, str]
+
+
 class Entry(NamedTuple):
     """A locked package. `source` is the name of the index that served it, or url, git or path.
 
@@ -170,6 +177,7 @@ class Lock(NamedTuple):
     omitted: tuple[str, ...] = ()
     chosen_parts: Set[Part] | None = None
     toolkits: tuple[LockedToolkit, ...] = ()
+    base: LockedBase | None = None
 
     @property
     def is_from_version_0_1(self) -> bool:
@@ -190,6 +198,11 @@ class Lock(NamedTuple):
     def default_parts(self) -> set[Part]:
         """The extras and groups that are installed by default."""
         return {part for part, is_taken in self.parts.items() if is_taken}
+
+    def version_of(self, name: str) -> str:
+        """The version of a package in the lock or in its base, or an empty string."""
+        own = (entry.version for entry in self.entries if entry.name == name)
+        return next(own, self.base.packages.get(name, "") if self.base else "")
 
     def narrowed(self, parts: Set[Part]) -> "Lock":
         """Return the lock with only the packages that an install of these parts needs."""

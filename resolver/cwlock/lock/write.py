@@ -42,6 +42,9 @@ def render(lock: Lock) -> tuple[Lock, str]:
         "target": _without_empty(lock.target.to_json() | _flavour(lock.target.device)),
         "environment": {each.variable: each.program for each in lock.environment},
         "environment-cuda": {each.variable: str(each.release) for each in lock.environment},
+        "base": {"place": lock.base.place, "packages": dict(lock.base.packages)}
+        if lock.base
+        else {},
         "inputs": _record(lock.record),
         "findings": [_without_empty(finding.to_json()) for finding in lock.findings],
         "toolkits": list(map(_toolkit, lock.toolkits)),

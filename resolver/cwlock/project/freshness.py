@@ -111,13 +111,17 @@ def inputs_of(lock: Lock, invocation: Invocation, settings: Settings) -> Inputs:
         inputs = collect(with_stack, settings, lock.root, as_version_0_2=True)
         if digest.canonical_lines(inputs) == list(lock.record.requirements):
             return inputs
-    return collect(
+    inputs = collect(
         invocation,
         settings,
         lock.root,
         as_version_0_2=lock.predates_version_0_3,
         keeps_default_stack=is_default,
     )
+    if lock.written_by.startswith(("0.1.", "0.2.", "0.3.", "0.4.")):
+        # These releases did not let conda's packages bound a lock.
+        return inputs._replace(conda_bounds=(), conda_cuda="")
+    return inputs
 
 
 def is_of_default_stack(lock: Lock, settings: Settings) -> bool:

@@ -20,7 +20,7 @@ _FALLBACK_PYTHONS = [(3, minor) for minor in range(9, 30)]
 def cuda_release(
     given: Dotted | None, inputs: Inputs, by_index: dict[Dotted, str], hardware: Hardware
 ) -> Dotted | None:
-    """Return the CUDA release that is given, or that an index or a pin such as +cu128 implies.
+    """Return the CUDA release that is given, or that an index, a pin or a conda file implies.
 
     `by_index` maps each release that an index URL names to the place where that URL is set.
     """
@@ -38,10 +38,12 @@ def cuda_release(
         named = " and ".join(f"{release} ({origin})" for release, origin in by_index.items())
         raise InputError(f"the indexes are for CUDA {named}", "choose one with --cuda")
     releases = set(by_index) or torch.pinned_flavours(line.text for line in inputs.requirements)
+    if not releases and inputs.conda_cuda:
+        return Dotted.parse(inputs.conda_cuda)
     return releases.pop() if len(releases) == 1 else None
 
 
-def kept_from_lock(spec: TargetSpec, old: Lock, upgrade: bool) -> TargetSpec:
+def kept_from_lock(spec: TargetSpec, old: Lock, upgrades_torch: bool) -> TargetSpec:
     """Return the parts of the old lock's target that carry over to the new one.
 
     Without them, the result would depend on the machine that happens to run cwlock.
@@ -52,7 +54,7 @@ def kept_from_lock(spec: TargetSpec, old: Lock, upgrade: bool) -> TargetSpec:
         return kept
     if not spec.arm:
         kept = kept._replace(platform=before.platform)
-    if not upgrade:
+    if not upgrades_torch:
         kept = kept._replace(rocm=before.rocm)
         if spec.driver in (None, before.driver):
             kept = kept._replace(cuda=before.cuda)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shlex
 from typing import NamedTuple
 
 from cwlock import __version__
@@ -59,8 +60,8 @@ class Task(NamedTuple):
             return False
         if old.record != self.record or old.written_by != __version__:
             return False
-        # A skipped index may be back, and a local file can change under the same name.
-        if old.skipped_indexes or any(entry.artifact.path for entry in old.entries):
+        # A skipped index may be back, and a base or a local file can change under the same name.
+        if old.skipped_indexes or old.base or any(entry.artifact.path for entry in old.entries):
             return False
         has_unscanned_wheel = any(
             entry.verdict == "unknown" and entry.action == "wheel" for entry in old.entries
@@ -69,7 +70,7 @@ class Task(NamedTuple):
         return not (scan and (has_unscanned_wheel or lacks_imports))
 
     def complete_target(
-        self, root: str, hardware: Hardware, upgrade: bool, implied: dict[Dotted, str]
+        self, root: str, hardware: Hardware, upgrades_torch: bool, implied: dict[Dotted, str]
     ) -> TargetSpec:
         """Return `spec`, completed from the inputs, the old lock and this machine, in that order.
 
@@ -80,7 +81,7 @@ class Task(NamedTuple):
             cuda = target_defaults.cuda_release(spec.cuda, self.inputs, implied, hardware)
             spec = spec._replace(cuda=cuda)
         if self.old:
-            spec = spec.over(target_defaults.kept_from_lock(spec, self.old, upgrade))
+            spec = spec.over(target_defaults.kept_from_lock(spec, self.old, upgrades_torch))
         python = target_defaults.python_version(spec.python, self.inputs, self.old, root)
         return spec._replace(python=python).detected(hardware)
 
@@ -116,6 +117,8 @@ def _task(session: Session, settings: Settings, arguments: ResolveArguments, nam
     keeps_stack = bool(old and not arguments.reset and freshness.is_of_default_stack(old, settings))
     inputs = collect(invocation, settings, root, keeps_default_stack=keeps_stack)
     _check_is_no_constraint(path, inputs, session)
+    if old and arguments.invocation.requirements:
+        _warn_of_dropped_files(session, old, inputs, settings)
 
     # The settings' target is recorded only to tell later whether it was edited after the flags.
     overridden = configured._replace(arm=None).to_options() if target_flags.to_options() else {}
@@ -129,6 +132,21 @@ def _task(session: Session, settings: Settings, arguments: ResolveArguments, nam
     )
     record = freshness.with_digests(record, inputs, spec, settings, root)
     return Task(path, starting_point, inputs, spec, record)
+
+
+def _warn_of_dropped_files(session: Session, old: Lock, inputs: Inputs, settings: Settings) -> None:
+    """`cwlock resolve scipy` looks like a way to add a package, and replaces all the others."""
+    with contextlib.suppress(InputError):
+        before = freshness.inputs_of(old, old.record.invocation, settings).options.files
+        if dropped := [file for file in before if file not in (*inputs.options.files, "-")]:
+            back = " ".join(f"-r {shlex.quote(file)}" for file in dropped)
+            session.notice(
+                f"{', '.join(dropped)} is no longer an input: {old.path} now locks only what this "
+                "command names",
+                f"to add a package, use `cwlock add`. To go back, restore {old.path} from git, "
+                f"which keeps its pins, or run `cwlock resolve {back}`",
+                is_warning=True,
+            )
 
 
 def _check_file_name(path: str) -> None:

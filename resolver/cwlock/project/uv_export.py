@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from cwlock import atomic
 from cwlock.errors import InputError
+from cwlock.findings import Code, Finding, some_of
 from cwlock.inputs.text import parse_with_record, read_text
 from cwlock.lock.model import Lock
 from cwlock.project.locks import inputs_of, read_lock
@@ -71,7 +72,7 @@ def updated_exports(session: Session, new_locks: Sequence[Lock]) -> dict[str, st
     An export that cannot be updated gives a warning, so that the locks are still written.
     """
     path = session.path("pyproject.toml")
-    if not (new_locks and _holds_export(path)):
+    if not (new_locks and holds_export(path)):
         return {}
     try:
         file = ExportedFile.read(path)
@@ -86,9 +87,33 @@ def updated_exports(session: Session, new_locks: Sequence[Lock]) -> dict[str, st
     return {path: text} if text != file.text else {}
 
 
-def _holds_export(path: str) -> bool:
+def holds_export(path: str) -> bool:
     """Unlike rewriting the file, this works in every encoding that the inputs may have."""
     return os.path.isfile(path) and bool(parse_with_record(read_text(path), path).record.locks)
+
+
+def drift(session: Session, lock: Lock) -> list[Finding]:
+    """Return a warning if the lock was exported to uv, and uv.lock has other versions."""
+    project, path = session.path("pyproject.toml"), session.path("uv.lock")
+    if not (os.path.isfile(path) and os.path.isfile(project)):
+        return []
+    exported = parse_with_record(read_text(project), project).record.locks
+    if os.path.abspath(lock.path) not in (os.path.abspath(session.path(n)) for n in exported):
+        return []
+    # A search is much faster than parsing a large uv.lock, and this runs at every commit.
+    pins = set(
+        re.findall(r'(?m)^\[\[package\]\]\nname = "(.+)"\nversion = "(.+)"', read_text(path))
+    )
+    moved = [
+        f"{entry.name} {entry.version}"
+        for entry in lock.entries
+        if entry.artifact.sha256 and (entry.name, entry.version) not in pins
+    ]
+    if not moved:
+        return []
+    message = f"{path} has drifted from {lock.path}: it lacks {some_of(moved)}"
+    hint = "run `cwlock export --format uv --merge && uv lock`; move pins with `cwlock resolve -P`"
+    return [Finding(Code.DIFFERS, "warning", None, message, hint)]
 
 
 def with_indexes(session: Session, locks: Sequence[Lock]) -> tuple[list[Lock], "Indexes"]:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
+from cwlock.evidence.base import Provided
 from cwlock.inputs.model import Inputs
 from cwlock.lock.model import Entry, Lock
 from cwlock.target.spec import TargetSpec
@@ -28,3 +29,5 @@ class Problem(NamedTuple):
     upgrade: Sequence[str] = ()
     # After a merge conflict, the other side's versions, which are tried if a pin cannot stay.
     second_choices: Mapping[str, Version] = {}
+    # The packages that the machine already has.
+    base: Mapping[str, Provided] = {}

@@ -90,7 +90,7 @@ def describe(read: ReadFile, label: str, *, egg_info: str | None) -> SourceInfo:
         has_cuda=False,
         is_extension=torch.builds_against(script or "", build),
         extras=combined.extras,
-        script=script or "",
+        script=without_credentials(script or ""),
         cxx_standard=torch.cxx_standard(script or ""),
     )
 

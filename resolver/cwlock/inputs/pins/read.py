@@ -7,7 +7,7 @@ from packaging.version import InvalidVersion, Version
 
 from cwlock.errors import error_at
 from cwlock.findings import some_of
-from cwlock.inputs import formats, requirement
+from cwlock.inputs import formats, requirement, script
 from cwlock.inputs.builder import InputsBuilder
 from cwlock.inputs.model import Exclusion, Line
 from cwlock.inputs.pins import listings, locks, markdown, pipfile_lock, reported_machine
@@ -26,7 +26,10 @@ def read_pins(path: str, root: str = os.curdir, piped: str = "") -> PinFile:
     found = InputsBuilder(root, piped)
     text, shown = _DECORATION.sub("", found.read(path)), label(path)
     result, machine = None, reported_machine.ReportedMachine()
-    if pipfile_lock.is_pipfile_lock(text):
+    formats.refuse_other_kinds(path, text)
+    if script.is_script(path, text):
+        result = _from_requirements(found, path, text)
+    elif pipfile_lock.is_pipfile_lock(text):
         result = pipfile_lock.read(text, shown)
     elif not formats.is_toml(path, text):
         text = markdown.without_markup(text)

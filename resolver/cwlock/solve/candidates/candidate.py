@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from cwlock.compat.model import Objection
+from cwlock.evidence.base import BASE, Provided
 from cwlock.index.model import Index
 from cwlock.index.page import File, Page, Release
 from cwlock.knowledge.recipes import Recipe
@@ -37,6 +39,20 @@ class Candidate:
     direct: Direct | None = None
     # True for PyPI's CUDA build, on a target for which another index has builds.
     fallback: bool = False
+    # Set if it is the base's package. Where an index lists it too, that file stands for the base's.
+    provided: Provided | None = None
+
+    @property
+    def is_only_in_base(self) -> bool:
+        return bool(self.provided and not self.index)
+
+    def meets(self, specifiers: SpecifierSet) -> bool:
+        """A vendor's 2.8.0a0 is its build of 2.8, so it meets >=2.8, though not ==2.8.0."""
+        release = Version(self.version.base_version) if self.provided else self.version
+        return all(
+            each.contains(release if each.operator == ">=" else self.version, prereleases=True)
+            for each in specifiers
+        )
 
     @property
     def is_nightly(self) -> bool:
@@ -50,6 +66,8 @@ class Candidate:
     @property
     def is_last_resort(self) -> bool:
         """Whether it is tried only after every ordinary release."""
+        if self.provided:
+            return False
         return self.is_nightly or self.fallback or self.version.is_prerelease
 
     @property
@@ -64,7 +82,9 @@ class Candidate:
 
     @property
     def source(self) -> str:
-        """The name of its index, or else git, url or path."""
+        """The name of its index, or else base, git, url or path."""
+        if self.provided:
+            return BASE
         if self.index:
             return self.index.name
         return self.direct.source if self.direct else ""

@@ -37,7 +37,7 @@ class SoftKind(Enum):
     NO_NEW_SDIST = "no sdist is built for a release that has no wheel"
     PREBUILT_WHEEL = "a third party's prebuilt wheel replaces a source build"
     IMPORTS = "every module and name that an import needs is there"
-    SOURCE_COMPILES = "torch's headers accept the C++ standard that a source compiles as"
+    SOURCE_COMPILES = "the headers of torch accept the C++ standard that a source compiles as"
     STABLE_RELEASE = "a stable release is taken, and not a pre-release"
 
 

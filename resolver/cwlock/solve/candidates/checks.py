@@ -31,6 +31,15 @@ def rejected_as_a_bad_fallback(exam: Examination) -> Rejection | None:
     return exam.selector.rejected_as_fallback.get(exam.candidate)
 
 
+def would_replace_the_base(exam: Examination) -> Rejection | None:
+    candidate = exam.candidate
+    own = exam.selector.candidates.of_base(candidate.name)
+    if not (own and own.provided and own.provided.is_fixed) or own is candidate:
+        return None
+    hint = f"the base's {own.name} is replaced only by --build, or by naming a file or a URL for it"
+    return Rejection(candidate, NO_FILE, f"the base has {own}", hint)
+
+
 def could_be_prebuilt(exam: Examination) -> Rejection | None:
     candidate = exam.candidate
     if not exam.selector.files.sdists.could_be_prebuilt(candidate):
@@ -164,6 +173,7 @@ def build_would_beat_its_ptx(exam: Examination) -> Rejection | None:
 
 
 CHECKS = (
+    Check(Stage.SEARCH, would_replace_the_base),
     Check(Stage.SEARCH, rejected_by_an_earlier_scan),
     Check(Stage.SEARCH, rejected_as_a_bad_fallback),
     Check(Stage.SEARCH, could_be_prebuilt),

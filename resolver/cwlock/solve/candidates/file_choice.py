@@ -27,7 +27,9 @@ class FileChooser:
         self.sdists = SdistPolicy(context, candidates, self.listings)
 
     def file(self, candidate: Candidate) -> File | None:
-        """The candidate's file, or None for git and folders. Raises Refused if none will do."""
+        """The candidate's file, or None for git, folders and the base. May raise Refused."""
+        if candidate.is_only_in_base:
+            return None
         if candidate.direct or candidate.locked_nightly:
             file = candidate.direct.file if candidate.direct else candidate.locked_nightly
             if file and file.is_wheel and not best_wheel([file], self._host):

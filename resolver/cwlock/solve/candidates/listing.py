@@ -11,6 +11,7 @@ from packaging.version import Version
 
 from cwlock.compat import torch
 from cwlock.index import assets
+from cwlock.index.lookup import best_wheel
 from cwlock.index.model import PYPI, Index
 from cwlock.index.page import File, Page
 from cwlock.index.registry import Offer
@@ -34,6 +35,7 @@ class CandidateLists:
     def __init__(self, context: Context) -> None:
         self._registry = context.registry
         self._roots = context.roots
+        self._base = context.problem.base
         self._judge = context.judge
         self._recipes = context.knowledge.recipes
         self._lists: dict[str, list[Candidate]] = {}
@@ -44,7 +46,7 @@ class CandidateLists:
 
     def __getitem__(self, name: str) -> list[Candidate]:
         if name not in self._lists:
-            self._lists[name] = self._list(name)
+            self._lists[name] = self._with_base(name, self._list(name))
         return self._lists[name]
 
     def mask(self, name: str, specifiers: SpecifierSet) -> int:
@@ -58,6 +60,8 @@ class CandidateLists:
             if key not in self._masks:
                 self._masks[key] = self._version_index(name).matching(specifier)
             mask &= self._masks[key]
+        if (own := self.of_base(name)) and own.meets(specifiers):
+            mask |= self.mask_of(name, [own])
         return mask
 
     def users_bounds(self, name: str) -> int:
@@ -120,6 +124,30 @@ class CandidateLists:
         if len(offers) > 1 or builds or any(c.version.local for c in found):
             found = self._in_order(found + builds)
         return sorted(found, key=lambda candidate: candidate.is_last_resort)
+
+    def of_base(self, name: str) -> Candidate | None:
+        return (
+            next((each for each in self[name] if each.provided), None)
+            if name in self._base
+            else None
+        )
+
+    def _with_base(self, name: str, found: list[Candidate]) -> list[Candidate]:
+        """The candidates, with the base's own at its place among the releases."""
+        provided = self._base.get(name)
+        if not provided or name in self._roots.direct or name in self._roots.build:
+            return found
+        version = provided.version
+        same = (c for c in found if c.version == version and c.release and not c.build)
+        twin = next((c for c in same if best_wheel(c.files, self._judge.target.host)), None)
+        if twin and not provided.is_own_build:
+            own = replace(twin, provided=provided)
+        else:
+            own = Candidate(name, version, _public(version), None, Page(), None, provided=provided)
+            own.released = next((c.released for c in found if c.public <= own.public), "")
+        later = (c for c in found if c.public > own.public and not c.is_last_resort)
+        place = sum(1 for _ in later)
+        return [*found[:place], own, *found[place:]]
 
     def _mark_fallbacks(self, name: str, found: list[Candidate]) -> None:
         """PyPI's builds are for CUDA, so they come last wherever the device has its own."""

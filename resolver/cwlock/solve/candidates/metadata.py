@@ -8,7 +8,7 @@ from cwlock.index.page import File
 from cwlock.inputs.requirement import split
 from cwlock.solve.candidates.candidate import Candidate, Choice
 from cwlock.solve.candidates.context import Context
-from cwlock.target.names import name_in
+from cwlock.target.names import name_in, normalise
 
 if TYPE_CHECKING:
     from cwlock.sources.declared import SourceInfo
@@ -25,6 +25,8 @@ def run_setup_hint(names: list[str]) -> str:
 
 def read_choice(context: Context, candidate: Candidate, file: File | None) -> Choice:
     """Read the metadata of the candidate's wheel or source."""
+    if candidate.provided:
+        return _from_base(context, candidate, file)
     if file and file.is_wheel:
         found = context.reader.files.metadata(file)
         choice = Choice(candidate, file, found.requires, found.requires_python, found.extras)
@@ -44,6 +46,30 @@ def read_choice(context: Context, candidate: Candidate, file: File | None) -> Ch
         requires=substitutes.required(name, requires, choice.extras, context.environment),
         bounds=substitutes.bounds(name, requires),
     )
+
+
+def _from_base(context: Context, candidate: Candidate, file: File | None) -> Choice:
+    """Its requirements count only as far as the base itself meets them, or an extra adds them."""
+    provided, base = candidate.provided, context.problem.base
+    assert provided is not None
+    lines, extras = provided.files.requires if provided.files else (), tuple[str, ...]()
+    if provided.files:
+        extras = tuple(
+            map(normalise, provided.files.distribution.metadata.get_all("Provides-Extra", []))
+        )
+    elif file:
+        metadata = context.reader.files.metadata(file)
+        lines, extras = metadata.requires, metadata.extras
+
+    def counts(line: str) -> bool:
+        if not (always := context.environment.readable([line])):
+            return "extra" in split(line).marker
+        there = base.get(name_in(line))
+        return bool(
+            there and not always[0].url and always[0].specifier.contains(there.version, True)
+        )
+
+    return Choice(candidate, file, tuple(filter(counts, lines)), extras=extras)
 
 
 def _declared(context: Context, candidate: Candidate) -> dict[str, Any] | None:

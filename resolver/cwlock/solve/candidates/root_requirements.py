@@ -67,7 +67,9 @@ class RootRequirements:
         lines = self._requirement_lines()
         bounds = substitutes.bounds("", (line.text for line in lines if line.name))
         implied = (Line(name_in(text), text, "your requirements") for text in bounds)
-        self.constraints = _by_name(self._read((*inputs.constraints, *implied)))
+        self.constraints = _by_name(
+            self._read((*inputs.constraints, *inputs.conda_bounds, *implied))
+        )
         self.requirements = self._read(self._wanted(lines))
         self.requested = sorted({root.name for root in self.requirements})
         self.extras = {

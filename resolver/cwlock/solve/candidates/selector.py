@@ -135,6 +135,9 @@ class Selector:
         return self._by_metadata[candidate]
 
     def _first_rejection(self, stage: Stage, examination: Examination) -> Rejection | None:
+        if examination.candidate.provided:
+            # It is there already. Whatever is wrong with it becomes a finding.
+            return None
         for check in self._checks[stage]:
             rejection = check(examination)
             if rejection and not self.is_dropped(rejection.soft):

@@ -38,6 +38,7 @@ def resolve_tools(
     inputs = inputs._replace(
         requirements=lines,
         constraints=(),
+        conda_bounds=(),
         overrides=(),
         exclusions=(),
         parts={},

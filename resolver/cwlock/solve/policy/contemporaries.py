@@ -26,7 +26,7 @@ def with_contemporary_torch(attempt: Attempt, solved: Solved) -> Solved:
     """The solution with such a torch, if it is as sound and keeps the other requested packages."""
     problem, chosen = attempt.problem, solved.solution.get(torch.NAME)
     source = min(_unbounded_builds(solved), key=lambda each: each.released, default=None)
-    if not (chosen and source) or torch.NAME in (*problem.pins, *problem.upgrade):
+    if not (chosen and source) or torch.NAME in (*problem.pins, *problem.upgrade, *problem.base):
         return solved
     fitting = [
         each.public

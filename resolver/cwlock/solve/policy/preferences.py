@@ -22,7 +22,14 @@ def preferences(selector: Selector) -> list[Preference]:
     locked = {name: Version(pin.version) for name, pin in pins.items() if pin.source}
     adopted = {name: Version(pin.version) for name, pin in pins.items() if not pin.source}
     found: list[Preference] = []
-    for versions in (locked, adopted, problem.second_choices, attempt.shared, attempt.near):
+    # The lock's own pins are of what has had to move, and so they come before the base.
+    from_base = [n for n in sorted(problem.base) if n not in problem.upgrade and n not in locked]
+    selector.prefetcher.pages(from_base)
+    found += _releases(selector, locked)
+    for name in sorted(from_base, key=lambda name: name not in selector.context.roots.requested):
+        if own := selector.candidates.of_base(name):
+            found.append((name, selector.candidates.mask_of(name, [own]) | ABSENT))
+    for versions in (adopted, problem.second_choices, attempt.shared, attempt.near):
         found += _releases(selector, versions)
     for name, version in sorted(attempt.near.items()):
         found += _newer_neighbours(selector.candidates, name, version)

@@ -36,6 +36,8 @@ class FlavourScore(NamedTuple):
 
     # The main packages are torch and those that were requested. Counts of faults are negative.
     main_pins_moved: int
+    # The release of torch, if the user asked to upgrade it. The pins of its libraries follow it.
+    upgraded_torch: list[Version]
     # The other pins count only if no main package moves: they are no reason for it to fall further.
     pins_moved: int
     builds_kept: int
@@ -78,9 +80,13 @@ class NewestStack:
         main = sorted({*roots.requested, *({torch.NAME} & set(solution))})
         requested = [solution[name] for name in roots.requested]
         moved = moved_pins(graph.context, solution)
-        main_moved = moved.intersection(main)
+        main_moved, upgraded = moved.intersection(main), list[Version]()
+        if torch.NAME in graph.context.problem.upgrade and torch.NAME in solution:
+            main_moved -= set(graph.context.knowledge.framework.family)
+            upgraded = [solution[torch.NAME].public]
         return FlavourScore(
             main_pins_moved=-len(main_moved),
+            upgraded_torch=upgraded,
             pins_moved=0 if main_moved else -len(moved),
             builds_kept=0 if main_moved else sum(map(roots.is_pinned, solution.values())),
             gpu_support=device.support,

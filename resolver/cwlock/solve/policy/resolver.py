@@ -80,10 +80,19 @@ class Solved(NamedTuple):
         }
 
     def review(self, members: Iterable[Member]) -> list[Finding]:
-        """The judge's findings. Whoever excludes NVIDIA's wheels means to use the machine's."""
+        """The judge's findings.
+
+        Whoever excludes NVIDIA's wheels, or has a torch of their own, uses the machine's libraries.
+        """
         findings = [*self.context.judge.review(members), *self.imports.findings]
+        # The base's packages find their libraries wherever the base has put them.
+        of_base = {name for name, candidate in self.solution.items() if candidate.provided}
+        findings = [
+            f for f in findings if f.code != Code.MISSING_LIBRARY or f.package not in of_base
+        ]
         is_nvidias = self.context.knowledge.toolkit.is_nvidias
-        if not any(is_nvidias(exclusion.name) for exclusion in self.context.roots.exclusions):
+        is_excluded = any(is_nvidias(exclusion.name) for exclusion in self.context.roots.exclusions)
+        if not (is_excluded or torch.NAME in of_base):
             return findings
         return [
             each._replace(severity="warning") if each.code == Code.MISSING_LIBRARY else each
@@ -171,6 +180,7 @@ class Resolver:
         inputs = inputs._replace(
             requirements=(line,),
             constraints=(),
+            conda_bounds=(),
             overrides=(),
             parts={},
             options=inputs.options._replace(exclude_newer=candidate.released[:10], build=()),
@@ -212,6 +222,8 @@ class Resolver:
         Then its pins of mere dependencies must not lead: an old triton would pick any old vllm.
         """
         previous = self.context.problem.previous
+        if self.context.problem.base and not self.context.problem.pins:
+            return True
         if previous is None or not (self.context.problem.pins and previous.entries):
             return False
         before, now = previous.target, self.target

@@ -5,7 +5,7 @@ import functools
 from collections import Counter
 
 from cwlock.compat import torch
-from cwlock.compat.model import Bound, Evidence, Member, Stack
+from cwlock.compat.model import Bound, Evidence, Member, Stack, Unread
 from cwlock.evidence.reader import NOT_SCANNED
 from cwlock.findings import Code, Finding, fails
 from cwlock.imports.model import Report
@@ -23,6 +23,7 @@ _SCANS_AT_ONCE = 3
 # A neighbouring release often links, so bisection starts only when this many have not.
 _TRIES_BEFORE_BISECTION = 2
 _MAX_TRIES = 8
+_ONLY_LISTED = Unread("only its version in the base is known")
 
 
 class Scanner:
@@ -127,6 +128,10 @@ class Scanner:
                 lines=choice.requires,
             )
 
+        if candidate.provided and not file:
+            files = candidate.provided.files
+            evidence = self._reader.installed(files) if files else _ONLY_LISTED
+            return self._reader.judged(member(evidence), self._judge)
         if source is not None:
             unbuilt = member(self._reader.source(candidate.name, lambda: source))
             # A build's judgement comes from its plan, which waits for the framework's release.

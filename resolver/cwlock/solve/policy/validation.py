@@ -49,7 +49,7 @@ def _reached(solution: Solution, graph: DependencyGraph, roots: list[Requirement
         # A source whose version only its build can tell is locked as 0.
         unversioned = candidate.direct and candidate.version == Version("0")
         for requirement in (*effective, *bounds):
-            if not unversioned and not requirement.specifier.contains(candidate.version, True):
+            if not unversioned and not candidate.meets(requirement.specifier):
                 raise _fault(f"{candidate} does not satisfy {requirement}")
         needs.setdefault(name, []).extend((parent.name if parent else "", r) for r in effective)
         choice = graph.selector.by_metadata(candidate)

@@ -3,6 +3,7 @@
 from cwlock.compat import torch
 from cwlock.compat.model import BuildForecast, Judgement, Scanned
 from cwlock.errors import InputError
+from cwlock.evidence.base import BASE
 from cwlock.index.files import Files
 from cwlock.index.remote import local_path
 from cwlock.inputs.requirement import split
@@ -35,7 +36,7 @@ def resolved_package(solved: Solved, name: str, build: BuildForecast | None) -> 
         artifact,
         choice.direct.source if choice.direct else choice.candidate.source,
         member.judgement.verdict,
-        action="wheel" if choice.is_wheel else "build",
+        action=BASE if choice.candidate.provided else "wheel" if choice.is_wheel else "build",
         index_url=index_url,
         is_from_nightly_index=bool(index_url) and choice.candidate.is_nightly,
         cuda=member.judgement.cuda,
@@ -59,6 +60,8 @@ def tool(choice: Choice, files: Files) -> Tool:
 def _artifact(solved: Solved, name: str) -> Artifact:
     choice = solved.choice(name)
     file, direct = choice.file, choice.direct
+    if choice.candidate.provided:
+        return Artifact("wheels")
     if not file:
         assert direct is not None
         return direct.vcs or Artifact("directory", path=direct.folder, editable=direct.editable)

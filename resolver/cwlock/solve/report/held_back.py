@@ -24,6 +24,8 @@ _STALE_DAYS = 180
 def held_back(solved: Solved, needed_by: NeededBy) -> Iterator[Finding]:
     by_python: dict[Candidate, Finding] = {}
     for name in solved.context.roots.requested:
+        if solved.solution[name].provided:
+            continue
         newer = None
         with contextlib.suppress(OfflineError):
             newer = _newer_release(solved, name)

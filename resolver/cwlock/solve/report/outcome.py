@@ -82,6 +82,7 @@ def _about_the_request(solved: Solved) -> Iterator[Finding]:
     """Findings on what was asked for and could not be done as asked."""
     context, device = solved.context, solved.context.target.device
     yield from solved.remarks
+    yield from _assumed_driver(solved)
     yield from context.substitutes.findings()
     yield from rules.overriding_rules(solved)
     yield from indexes.skipped_findings(context)
@@ -98,6 +99,23 @@ def _about_the_request(solved: Solved) -> Iterator[Finding]:
         cuda = device.cuda_release
         message = f"no fitting build for CUDA {cuda} was found, so {device.tag} is used"
         yield Finding(Code.RULE_APPLIED, "note", torch.NAME, message)
+
+
+def _assumed_driver(solved: Solved) -> Iterator[Finding]:
+    """With neither a driver nor a CUDA release to go by, the newest CUDA may outrun the machine."""
+    device, has_gpu_code = solved.context.target.device, torch.NAME in solved.solution
+    has_gpu_code |= any(member.judgement.majors for member in solved.members.values())
+    if (
+        solved.context.problem.may_raise_driver
+        and device.has_cuda
+        and has_gpu_code
+        and not solved.remarks
+    ):
+        message = (
+            f"no driver was given, so this lock is for driver {device.driver_branch} or newer; "
+            "if `nvidia-smi` shows an older one, name it with --driver"
+        )
+        yield Finding(Code.ASSUMED_DRIVER, "note", None, message)
 
 
 def _about_newer_releases(solved: Solved, needed_by: NeededBy) -> list[Finding]:

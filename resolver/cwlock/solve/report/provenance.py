@@ -21,6 +21,10 @@ def provenance(solved: Solved, name: str, build: BuildForecast | None) -> Iterat
     candidate, evidence = choice.candidate, member.evidence
     if build:
         yield _built_by_recipe(solved, candidate, build)
+    elif candidate.provided:
+        if isinstance(evidence, Unread) and candidate.provided.is_fixed:
+            hint = "resolve where the base is installed, with its folder as --base"
+            yield unverified(f"the base's {candidate}", name, evidence, hint)
     elif evidence is STUB:
         indexes = solved.context.services.plan.unused_indexes_with(name)
         hint = f"--indexes +{indexes[0]} locks the wheel itself" if indexes else ""
@@ -33,6 +37,9 @@ def provenance(solved: Solved, name: str, build: BuildForecast | None) -> Iterat
         and member.judgement.verdict == "unknown"
     ):
         yield unverified(str(candidate), name, evidence, "resolve without --no-scan")
+    if (own := solved.graph.candidates.of_base(name)) and own is not candidate:
+        message = f"{name} {candidate.version} takes the place of the base's {own.version}"
+        yield Finding(Code.PIN_MOVED, "note", name, message)
     for package, extra in solved.context.roots.extras:
         if package == name and choice.is_wheel and not solved.graph.provides(choice, extra):
             hint = f"it has: {', '.join(choice.extras) or 'none'}"

@@ -16,6 +16,8 @@ def modules_of(choice: Choice, context: Context) -> Modules:
     reader, candidate = context.services.imports, choice.candidate
     if choice.file:
         return reader.of_file(candidate.name, str(candidate.version), choice.file)
+    if candidate.provided:
+        return reader.of_installed(candidate.name, str(candidate.version), candidate.provided.files)
     assert choice.direct is not None
     return reader.of_folder(candidate.name, str(candidate.version), choice.direct.folder)
 

@@ -71,8 +71,8 @@ class ImportSteering:
             tuple(context.roots.requested),
             tuple(sorted(context.problem.inputs.options.imports)),
             context.judge.broken_libraries(stack),
-            # The user may install for themselves what they have excluded.
-            is_whole=not context.roots.exclusions,
+            # The user may install for themselves what they have excluded, and a base has more.
+            is_whole=not (context.roots.exclusions or context.problem.base),
         )
         try:
             modules = list(self._modules(solution).values())
