@@ -104,10 +104,14 @@ def drift(session: Session, lock: Lock) -> list[Finding]:
     pins = set(
         re.findall(r'(?m)^\[\[package\]\]\nname = "(.+)"\nversion = "(.+)"', read_text(path))
     )
+    # uv.lock rightly lacks a tool that only a build needs.
+    expected = {name for name, _ in pins} | lock.requested
     moved = [
         f"{entry.name} {entry.version}"
         for entry in lock.entries
-        if entry.artifact.sha256 and (entry.name, entry.version) not in pins
+        if entry.artifact.sha256
+        and entry.name in expected
+        and (entry.name, entry.version) not in pins
     ]
     if not moved:
         return []
