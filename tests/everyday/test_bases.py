@@ -126,6 +126,23 @@ def test_a_freeze_of_published_wheels_is_judged_by_them(cwlock, base):
     assert answer.versions["headers"] == "1.0"
 
 
+def test_what_pip_freeze_says_of_an_images_own_builds(cwlock, server, base):
+    wheel_name = f"torch-{NGC.replace('+', '%2B')}-cp312-cp312-linux_x86_64.whl"
+    cwlock.write("ngc.txt", f"torch @ file:///opt/{wheel_name}\ntorchao @ file:///opt/ao\n")
+    server.add(wheel("torchao", "1"))
+    answer = resolve(cwlock, "app", "--base=ngc.txt", "--cuda=12.9")
+    assert (answer.versions["torch"], answer.json["target"]["python"]) == (NGC, "3.12"), answer
+    result = cwlock("resolve", "app", "torchao", "--base=ngc.txt")
+    assert (result.status, "does not show the version of torchao" in result.text) == (2, True)
+    assert "pylock.toml no longer has a base" in cwlock("resolve", "rich").text
+
+
+def test_the_index_is_asked_only_of_what_the_lock_needs(cwlock, server, base):
+    assert resolve(cwlock, "app", "--base", base).versions["numpy"] == "1"
+    assert server.requests("numpy")
+    assert not server.requests("unrelated")
+
+
 def test_a_machine_without_the_base_can_still_relock(cwlock, base):
     cwlock.write("requirements.txt", "app\n")
     resolve(cwlock, "--base", base)

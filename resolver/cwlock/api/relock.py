@@ -54,9 +54,15 @@ def relock(
         first = start.import_foreign_pins(session, tasks[0].inputs)
         tasks = [task._replace(start=first) for task in tasks]
     with session.opened(tasks[0].inputs, settings, refresh=upgrade or bool(moving)) as services:
-        problems = [_problem(task, services, upgrade, moving) for task in tasks]
+        bases = [_base_of(task, services) for task in tasks]
+        problems = [
+            _problem(task, given, services, upgrade, moving)
+            for task, given in zip(tasks, bases, strict=True)
+        ]
         locked = [_versions(pins_from_entries(lock.entries, False), moving) for lock in siblings]
         outcomes = solve.resolve(services, problems, locked)
+    for task, given, outcome in zip(tasks, bases, outcomes, strict=True):
+        _refuse_to_replace_unversioned(task, given, outcome)
     causes = (cause for outcome in outcomes for _, cause in outcome.skipped_indexes)
     for cause in dict.fromkeys(causes):
         session.notice(cause)
@@ -137,13 +143,30 @@ def _versions(pins: Mapping[str, Entry], moving: Sequence[str]) -> dict[str, Ver
     return {name: Version(Version(entry.version).public) for name, entry in kept}
 
 
-def _problem(task: Task, services: Services, upgrade: bool, moving: list[str]) -> Problem:
+def _base_of(task: Task, services: Services) -> base.Base:
+    if not (place := task.inputs.options.base):
+        return base.Base()
+    return base.read(place, services.root, services.knowledge, task.old.base if task.old else None)
+
+
+def _refuse_to_replace_unversioned(task: Task, given: base.Base, outcome: Outcome) -> None:
+    if names := sorted(given.unversioned & {each.entry.name for each in outcome.packages}):
+        raise InputError(
+            f"{task.inputs.options.base} does not show the version of {', '.join(names)}, which "
+            "the lock needs",
+            "make the list with `pip list --format=freeze`; or delete a line, to replace that "
+            "package with an index's",
+        )
+
+
+def _problem(
+    task: Task, given: base.Base, services: Services, upgrade: bool, moving: list[str]
+) -> Problem:
     plan, begun = services.for_inputs(task.inputs).plan, task.start
     implied = implied_cuda(
         [index for index in plan.pytorch_settings if index in task.inputs.indexes]
     )
-    place, old_base = task.inputs.options.base, task.old.base if task.old else None
-    given = base.read(place, services.root, services.knowledge, old_base) if place else base.Base()
+    old_base = task.old.base if task.old else None
     upgrades_torch = (upgrade or torch.NAME in moving) and torch.NAME not in given.packages
     task = _on_base(task, given)
     spec = task.complete_target(services.root, services.settings.hardware, upgrades_torch, implied)

@@ -13,7 +13,7 @@ from cwlock.dotted import Dotted, cuda_in
 from cwlock.errors import InputError
 from cwlock.evidence import installed
 from cwlock.evidence.installed import Installed
-from cwlock.inputs.pins.read import Pin, read_pins
+from cwlock.inputs.pins.read import Pin, PinFile, read_pins
 from cwlock.knowledge.base import Knowledge
 from cwlock.lock.model import Lock, LockedBase
 
@@ -36,11 +36,16 @@ class Provided(NamedTuple):
 
 
 class Base(NamedTuple):
-    """`python` is like 3.12, and `cuda` is the release of its torch. Either may be unknown."""
+    """`python` is like 3.12, and `cuda` is the release of its torch. Either may be unknown.
+
+    `unversioned` are the GPU packages that a list names with no version, as `pip freeze` does for
+    what was installed from a folder.
+    """
 
     packages: Mapping[str, Provided] = {}
     python: str = ""
     cuda: Dotted | None = None
+    unversioned: frozenset[str] = frozenset()
 
 
 def read(place: str, root: str, knowledge: Knowledge, locked: LockedBase | None) -> Base:
@@ -55,12 +60,7 @@ def read(place: str, root: str, knowledge: Knowledge, locked: LockedBase | None)
         packages = _provided(rows, knowledge)
         return Base(packages, found.python, _cuda(packages, knowledge, ""))
     if os.path.exists(path):
-        listing = read_pins(place, root)
-        pins = {pin.name: pin for pin in reversed(listing.pins) if pin.version}
-        listed = ((pin.name, pin.version, None, _is_own_build(pin)) for pin in pins.values())
-        packages = _provided(listed, knowledge)
-        built_with = pins[torch.NAME].built_with if torch.NAME in pins else ""
-        return Base(packages, listing.python, _cuda(packages, knowledge, built_with))
+        return _listed(read_pins(place, root), knowledge)
     if locked and locked.place == place:
         kept = ((name, version, None, False) for name, version in locked.packages.items())
         return Base(_provided(kept, knowledge))
@@ -73,6 +73,23 @@ def read(place: str, root: str, knowledge: Knowledge, locked: LockedBase | None)
 def of_lock(lock: Lock, knowledge: Knowledge) -> Mapping[str, Provided]:
     """The packages of the base that a lock was made for, if it has one."""
     return read(lock.base.place, lock.root, knowledge, lock.base).packages if lock.base else {}
+
+
+def _listed(listing: PinFile, knowledge: Knowledge) -> Base:
+    pins = {pin.name: pin for pin in reversed(listing.pins) if pin.version}
+    rows = ((pin.name, pin.version, None, _is_own_build(pin)) for pin in pins.values())
+    packages = _provided(rows, knowledge)
+    built_with = pins[torch.NAME].built_with if torch.NAME in pins else ""
+    filenames = " ".join(file.filename for pin in listing.pins for file in pin.files)
+    tag = re.search(r"-cp3(\d+)-cp3\1-", filenames)
+    unversioned = frozenset(
+        pin.name
+        for pin in listing.pins
+        if pin.name not in pins
+        and (_is_gpu_package(pin.name, knowledge) or knowledge.is_for_gpus(pin.name))
+    )
+    python = listing.python or (f"3.{tag[1]}" if tag else "")
+    return Base(packages, python, _cuda(packages, knowledge, built_with), unversioned)
 
 
 def _is_own_build(pin: Pin) -> bool:

@@ -119,6 +119,9 @@ def _task(session: Session, settings: Settings, arguments: ResolveArguments, nam
     _check_is_no_constraint(path, inputs, session)
     if old and arguments.invocation.requirements:
         _warn_of_dropped_files(session, old, inputs, settings)
+    if old and old.base and not inputs.options.base:
+        hint = f"to keep it, repeat the command with --base {shlex.quote(old.base.place)}"
+        session.notice(f"{old.path} no longer has a base", hint, is_warning=True)
 
     # The settings' target is recorded only to tell later whether it was edited after the flags.
     overridden = configured._replace(arm=None).to_options() if target_flags.to_options() else {}

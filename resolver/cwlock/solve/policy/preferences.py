@@ -1,6 +1,6 @@
 """The versions that a search keeps if it can, in their order of importance."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 
 from packaging.version import Version
 
@@ -14,8 +14,11 @@ Preference = tuple[str, int]
 _MAX_NEIGHBOURS = 40
 
 
-def preferences(selector: Selector) -> list[Preference]:
-    """The preferred releases, and only after all of those the pinned build of each."""
+def preferences(selector: Selector, in_base: Set[str]) -> list[Preference]:
+    """The preferred releases, and only after all of those the pinned build of each.
+
+    Of the base's packages, only those named `in_base` count.
+    """
     attempt, problem = selector.context.attempt, selector.context.problem
     pins = {n: pin for n, pin in sorted(problem.pins.items()) if n not in problem.upgrade}
     selector.prefetcher.pages([*pins, *attempt.shared, *attempt.near])
@@ -23,7 +26,7 @@ def preferences(selector: Selector) -> list[Preference]:
     adopted = {name: Version(pin.version) for name, pin in pins.items() if not pin.source}
     found: list[Preference] = []
     # The lock's own pins are of what has had to move, and so they come before the base.
-    from_base = [n for n in sorted(problem.base) if n not in problem.upgrade and n not in locked]
+    from_base = [n for n in sorted(in_base) if n not in problem.upgrade and n not in locked]
     selector.prefetcher.pages(from_base)
     found += _releases(selector, locked)
     for name in sorted(from_base, key=lambda name: name not in selector.context.roots.requested):

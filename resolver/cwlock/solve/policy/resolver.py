@@ -26,7 +26,7 @@ from cwlock.solve.policy.fallbacks import bad_fallbacks
 from cwlock.solve.policy.graph import DependencyGraph
 from cwlock.solve.policy.imports.diagnosis import Diagnoser
 from cwlock.solve.policy.imports.steering import ImportOutcome, ImportSteering
-from cwlock.solve.policy.preferences import preferences
+from cwlock.solve.policy.preferences import Preference, preferences
 from cwlock.solve.policy.relics import relics
 from cwlock.solve.policy.scanning import Scanner
 from cwlock.solve.policy.soft_constraints import SoftConstraints
@@ -133,6 +133,7 @@ class Resolver:
         self._soft = SoftConstraints()
         self.target = target
         self.context = Context(attempt, target)
+        self._needed_of_base = attempt.problem.base.keys() & self.context.roots.requested
         self.candidates = CandidateLists(self.context)
         self.selector = Selector(
             self.context, self.candidates, checks, self._budget, self._soft.is_dropped
@@ -199,7 +200,16 @@ class Resolver:
         return AgeWindow(self.graph, self._soft, self._solver, self._budget.work)
 
     def _search(self, window: AgeWindow) -> Solution:
-        problem, preferred = self.context.problem, preferences(self.selector)
+        """A base may have hundreds of packages, so each is looked up only once it is needed."""
+        while True:
+            solution = self._best(window, preferences(self.selector, self._needed_of_base))
+            needed = solution.keys() & self.context.problem.base.keys()
+            if needed <= self._needed_of_base:
+                return solution
+            self._needed_of_base |= needed
+
+    def _best(self, window: AgeWindow, preferred: list[Preference]) -> Solution:
+        problem = self.context.problem
         if self._is_new_stack():
             return window.best_requested_first(preferred, problem.upgrade)
         solution = window.best(preferred, problem.upgrade)
