@@ -371,6 +371,8 @@ def test_conda_file(read):
     assert inputs.requires_python == "==3.10.*"
     assert inputs.notices == (
         "env/conda.yaml:4: conda packages are neither locked nor checked: pytorch",
+        "env/conda.yaml:4: the lock keeps to conda's torch==2.0.0.*; to use conda's own builds, "
+        "give --base",
     )
 
 

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from cwlock.compat import torch
 from cwlock.errors import InputError, error_at, quoted
 from cwlock.inputs import formats, requirement
 from cwlock.inputs.builder import InputsBuilder
@@ -111,9 +110,18 @@ def collect(
         unlocked_members=tuple(sorted(found.unlocked_members - set(names))),
         # pip runs after conda, so what the pip section asks for is what the project gets.
         conda_bounds=tuple(line for line in found.conda_bounds if line.name not in pinned),
-        conda_cuda="" if torch.NAME in pinned else found.conda_cuda,
+        conda_cuda=_conda_cuda(found, pinned),
         base_digest=_base_digest(options.base, root),
     )
+
+
+def _conda_cuda(found: InputsBuilder, pinned: set[str]) -> str:
+    if not found.conda_cuda:
+        return ""
+    # `check` starts faster without this import.
+    from cwlock.compat import torch
+
+    return "" if torch.NAME in pinned else found.conda_cuda
 
 
 def _base_digest(base: str, root: str) -> str:
