@@ -4,6 +4,7 @@ import base64
 import contextlib
 import functools
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -134,6 +135,11 @@ class Http:
         file, folder = (self._environ.get(f"SSL_CERT_{kind}") for kind in ("FILE", "DIR"))
         if file or folder:
             return _ssl_context_from(file, folder)
+        if sys.platform == "linux" and ssl.get_default_verify_paths().cafile:
+            # truststore would load this same file again for each connection, one at a time.
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            context.set_default_verify_paths()
+            return context
         return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
     def _new_client(self) -> "httpx.Client":
