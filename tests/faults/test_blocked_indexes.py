@@ -4,12 +4,13 @@ import os
 
 import pytest
 
-from support.answers import EVERY_INDEX, publish, resolve
+from support.answers import EVERY_INDEX, ask, publish, resolve
 from support.server import closed_port
 from support.wheels import torch, wheel
 
 SKIPPED = {("index-skipped", None)}
 NO_PIP_OVERRIDE = {"PIP_CONFIG_FILE": None}
+QUICK_TIMEOUT = {"CWLOCK_HTTP_TIMEOUT": "2"}
 
 
 def test_403_for_all_of_pytorchs_index_is_not_taken_for_absence(cwlock, server):
@@ -153,3 +154,11 @@ def test_a_dead_index_in_uvs_file_or_the_project_names_its_place(cwlock, server,
         assert resolve(cwlock, "app", env={"UV_NO_CONFIG": "1"}).status == 0
         cwlock.write("other.txt", f"app\n--extra-index-url {dead}/team\n")
         assert "set in other.txt:2" in cwlock("resolve", "-r", "other.txt").text
+
+
+def test_an_index_that_stalls_is_not_waited_for_again_for_each_cuda_release(cwlock, server):
+    server.add(torch("2.10.0", "12.8"))
+    server.fault("^/whl/", "stall")
+    answer = ask(cwlock, "resolve", "torch", "--gpu=h100", env=EVERY_INDEX | QUICK_TIMEOUT)
+    assert (answer.versions, answer.codes()) == ({"torch": "2.10.0"}, SKIPPED)
+    assert len({request.path.split("/")[2] for request in server.requests("^/whl/")}) == 1

@@ -71,7 +71,9 @@ class Client:
         self.open_indexes: set[str] = set()
         # The devpi indexes that were given without their /+simple.
         self._devpi_indexes: set[str] = set()
-        # The addresses of the indexes whose pages answer and whose files do not, and the errors.
+        # The addresses of the indexes that have answered for some flavour.
+        self.answered: set[str] = set()
+        # The addresses of the indexes that are down, or whose files are, and the errors.
         self.undeliverable: dict[str, FetchError] = {}
 
     def close(self) -> None:

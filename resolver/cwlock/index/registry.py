@@ -12,6 +12,7 @@ from packaging.version import Version
 from cwlock.dotted import cuda_in
 from cwlock.errors import FetchError, InputError
 from cwlock.index.client import Client
+from cwlock.index.http import TransientError
 from cwlock.index.model import LATEST_CHANNEL, Index, naming_origin
 from cwlock.index.page import File, Page
 
@@ -58,8 +59,8 @@ class Registry:
     def skipped(self) -> dict[str, FetchError]:
         """The indexes that the run goes on without, each with its error.
 
-        An index also counts if its files could not be fetched for another flavour, since that
-        flavour might have been chosen.
+        An index also counts if it failed for another flavour, since that flavour might have been
+        chosen.
         """
         failed = self._client.undeliverable
         lost = (i for i in self.indexes if i.url in failed and self._may_skip(i))
@@ -76,7 +77,7 @@ class Registry:
                 self._client.check_host(file.url)
             except FetchError as error:
                 self._client.undeliverable.setdefault(index.url, error)
-        return not (index.optional and index.name in self.skipped)
+        return not self._is_skipped(index)
 
     def offers(self, project: str) -> list[Offer]:
         """The project's pages in the first tier of indexes that has it, and in each flat index."""
@@ -99,6 +100,7 @@ class Registry:
         pages = [
             self._fetch(index, url, project, probe=self._may_skip(index))
             for index in next(self._tiers(project), [])
+            if not self._is_skipped(index)
             for url in self._urls(index, project)
         ]
         return next(iter(pages), Page())
@@ -234,6 +236,9 @@ class Registry:
         pages = (self._page(index, url, project) for url in urls)
         return next((page for page in pages if page.releases), Page())
 
+    def _is_skipped(self, index: Index) -> bool:
+        return index.optional and index.name in self.skipped
+
     def _may_skip(self, index: Index) -> bool:
         return index.optional and index.name not in self._locked.indexes
 
@@ -269,7 +274,7 @@ class Registry:
             )
 
     def _page(self, index: Index, url: str, project: str) -> Page:
-        if index.optional and index.name in self.skipped:
+        if self._is_skipped(index):
             return Page()
         # An index that has answered is never skipped: the lock would hold only some of its builds.
         may_skip = self._may_skip(index) and index.name not in self._answered
@@ -281,6 +286,10 @@ class Registry:
                 self._check_not_blocked(index, probe=may_skip)
         except FetchError as error:
             if may_skip:
+                is_silent = isinstance(error, TransientError) and not error.http_status
+                if is_silent and index.url not in self._client.answered:
+                    # It is down as a whole, so the other flavours need not wait for it too.
+                    self._client.undeliverable.setdefault(index.url, error)
                 for other in self.indexes:
                     if other.url == index.url and self._may_skip(other):
                         self._unreached.setdefault(other.name, error)
@@ -292,6 +301,7 @@ class Registry:
                 ) from error
             raise
         self._answered.add(index.name)
+        self._client.answered.add(index.url)
         return page
 
     def at_commit_address(self, index: Index, page: Page, file: File, project: str) -> File:
