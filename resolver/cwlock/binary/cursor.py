@@ -5,6 +5,8 @@ import queue
 import threading
 from collections.abc import Generator, Iterable, Iterator
 
+import stringzilla
+
 from cwlock.errors import MalformedError
 
 
@@ -73,7 +75,7 @@ class Cursor:
         No byte is searched twice for the same needle.
         """
         start = max(self._at, self._searched.get(needle, 0))
-        at = self._buffer.find(needle, start, limit + len(needle) - 1)
+        at = stringzilla.find(self._buffer, needle, start, limit + len(needle) - 1)
         self._searched[needle] = at if at >= 0 else max(start, limit)
         return at if at >= 0 else limit
 
