@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from zipfile import ZipInfo
 
@@ -17,6 +18,7 @@ GAP = 256 << 10
 _PROBE = 32 << 10
 # A sample is fetched in steps, since a reply that is dropped still fills the network's buffers.
 _STEP = 2 << 20
+_STEPS_AT_ONCE = 4
 
 
 def is_probed(member: ZipInfo) -> bool:
@@ -50,7 +52,7 @@ class PartialScan:
         """Scan the wanted members, each only until its groups of kernels agree."""
         for member in self._take_unread(wanted):
             start, end = member.header_offset, self._archive.end_of(member)
-            self._add([member], self._fetched([*range(start, end, _STEP), end]), sample=True)
+            self._add([member], self._fetched_in_steps(start, end), sample=True)
 
     def _take_unread(self, wanted: Callable[[ZipInfo], object]) -> list[ZipInfo]:
         taken = list(filter(wanted, self.unread))
@@ -75,6 +77,25 @@ class PartialScan:
                 for chunk in chunks:
                     self._progress(len(chunk))
                     yield chunk
+
+    def _fetched_in_steps(self, start: int, end: int) -> Generator[bytes]:
+        """Give the bytes of a span whose reader will stop early, with a few steps on their way."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        def fetch(first: int) -> bytes:
+            return b"".join(self._archive.blob.stream(first, min(first + _STEP, end)))
+
+        pool = ThreadPoolExecutor(_STEPS_AT_ONCE)
+        steps = (pool.submit(fetch, first) for first in range(start, end, _STEP))
+        try:
+            on_their_way = deque(itertools.islice(steps, _STEPS_AT_ONCE))
+            while on_their_way:
+                chunk = on_their_way.popleft().result()
+                self._progress(len(chunk))
+                yield chunk
+                on_their_way += itertools.islice(steps, 1)
+        finally:
+            pool.shutdown(wait=False)
 
     def _add(self, run: list[ZipInfo], chunks: Generator[bytes], *, sample: bool = False) -> None:
         with contextlib.closing(chunks):
