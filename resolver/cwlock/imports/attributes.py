@@ -87,7 +87,7 @@ def get_item(frame: Frame, owner: Value, key: Value) -> Value:
     if isinstance(owner, Opaque) or isinstance(key, Opaque):
         # The item may be changed through the result, as in `table[key].append(name)`.
         if isinstance(owner, dict | list):
-            frame.state.forget(tuple(owner.values() if isinstance(owner, dict) else owner))
+            frame.state.forget_items(owner)
         return frame.state.doubt()
     return concrete.computed(frame.state, operator.getitem, owner, key)
 

@@ -193,6 +193,7 @@ def changed(
 ) -> Value:
     """Change a container. It is no longer known if the change is not, or may not happen."""
     doubts = state.doubts
+    state.note_change(container)
     if not state.forks and len(container) < MAX_ITEMS:
         result = computed(state, change, container, *args, **named)
         if state.doubts == doubts and not any(map(_is_long_text, args)):

@@ -22,6 +22,9 @@ from cwlock.imports.values import (
     settled,
 )
 
+_CHANGEABLE = (list, set, dict, Instance, Class, Generator)
+_HOLDERS = (list, tuple, dict)
+
 
 class OutOfSteps(Exception):
     """Following this call or module any further would take too long."""
@@ -67,6 +70,8 @@ class State:
         self.steps_left = 0
         self._journal: _Writes | None = None
         self._stale: dict[int, Value] = {}
+        # The containers all of whose items are forgotten. A loop would go through them each turn.
+        self._with_stale_items: dict[int, Value] = {}
 
     def doubt(self) -> Value:
         """The result of an operation that was not followed, and that might have raised."""
@@ -94,14 +99,26 @@ class State:
             value.module.open()
         if id(value) in self._stale:
             return
-        if isinstance(value, list | set | dict | Instance | Class | Generator):
+        if isinstance(value, _CHANGEABLE):
             self._stale[id(value)] = value
         if isinstance(value, Instance):
             value = value.names
-        if isinstance(value, list | tuple | dict):
-            for inner in list(value.values() if isinstance(value, dict) else value):
-                if type(inner) is not str:
-                    self.forget(settled(inner))
+        if isinstance(value, _HOLDERS):
+            self._forget_each(value)
+
+    def forget_items(self, container: list[Value] | dict[Value, Value]) -> None:
+        """As `forget` for each item of a container, which itself stays known."""
+        if id(container) not in self._with_stale_items:
+            self._with_stale_items[id(container)] = container
+            self._forget_each(container)
+
+    def note_change(self, container: Value) -> None:
+        self._with_stale_items.pop(id(container), None)
+
+    def _forget_each(self, container: Value) -> None:
+        for inner in list(container.values() if isinstance(container, dict) else container):
+            if type(inner) is not str:
+                self.forget(settled(inner))
 
     def trial(self, way: Way) -> Trial:
         """Follow some code under a guard, and then take its bindings back."""
