@@ -141,6 +141,24 @@ class Archive:
             yield member, _checked(member, _unpacked(member, cursor))
 
 
+def unpacked_member(
+    member: bytes | memoryview, packed_size: int, crc: int, limit: int, *, is_deflated: bool
+) -> bytes | None:
+    """The content of the member whose local header these bytes begin with.
+
+    It is None if the member is damaged, or is larger than `limit`.
+    """
+    try:
+        signature, name_size, extra_size = _LOCAL_HEADER.unpack_from(member)
+        start = _LOCAL_HEADER.size + name_size + extra_size
+        content = bytes(member[start : start + packed_size])
+        if is_deflated:
+            content = _inflater.decompressobj(-15).decompress(content, limit)
+    except (struct.error, _InflateError):
+        return None
+    return content if signature == b"PK\3\4" and _inflater.crc32(content) == crc else None
+
+
 def _offset(member: zipfile.ZipInfo) -> int:
     return member.header_offset
 

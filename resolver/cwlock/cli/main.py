@@ -144,8 +144,9 @@ def run() -> NoReturn:
 
 
 def _run_command() -> int:
-    # A run makes many small objects and few cycles, so collecting often only costs time.
-    gc.set_threshold(1_000_000)
+    # A run makes many small objects and few cycles, so collecting often only costs time. The
+    # syntax trees of a large stack alone are three million objects.
+    gc.set_threshold(5_000_000)
     # Wherever click is installed, httpx would spend 0.1 s on importing a command line of its own.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
@@ -11,11 +11,12 @@ from cwlock.compat import torch
 from cwlock.compat.nvidia.labels import labelled_release
 from cwlock.dotted import Dotted, cuda_in
 from cwlock.errors import InputError
-from cwlock.evidence import installed
-from cwlock.evidence.installed import Installed
 from cwlock.inputs.pins.read import Pin, PinFile, read_pins
 from cwlock.knowledge.base import Knowledge
 from cwlock.lock.model import Lock, LockedBase
+
+if TYPE_CHECKING:
+    from cwlock.evidence.installed import Installed
 
 # This stands where a package's index would be named.
 BASE = "base"
@@ -31,7 +32,7 @@ class Provided(NamedTuple):
     name: str
     version: Version
     is_fixed: bool
-    files: Installed | None = None
+    files: "Installed | None" = None
     is_own_build: bool = False
 
 
@@ -55,6 +56,8 @@ def read(place: str, root: str, knowledge: Knowledge, locked: LockedBase | None)
     """
     path = os.path.join(root, os.path.expanduser(place))
     if os.path.isdir(path):
+        from cwlock.evidence import installed
+
         found = installed.find(path)
         rows = ((each.name, each.version, each, True) for each in found.packages.values())
         packages = _provided(rows, knowledge)
@@ -97,7 +100,7 @@ def _is_own_build(pin: Pin) -> bool:
 
 
 def _provided(
-    rows: Iterable[tuple[str, str, Installed | None, bool]], knowledge: Knowledge
+    rows: Iterable[tuple[str, str, "Installed | None", bool]], knowledge: Knowledge
 ) -> dict[str, Provided]:
     packages = {}
     for name, text, files, is_own_build in rows:

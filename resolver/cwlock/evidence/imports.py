@@ -28,6 +28,19 @@ def top_modules(modules: Modules) -> set[str]:
     return {path.partition("/")[0].partition(".")[0] for path in modules.paths() or ()}
 
 
+def _fetch_likely_modules(stack: Collection[Modules], roots: Collection[str]) -> None:
+    """Start to fetch what a walk is likely to read, which it would ask for one block at a time."""
+    from cwlock.evidence.wheel_modules import WheelModules
+
+    usual = facts.usual_imports()
+    whole = usual.whole | set(roots) - facts.hints().foundations
+    for wheel in (each for each in stack if isinstance(each, WheelModules)):
+        if wheel.name in whole:
+            wheel.fetch_ahead(wheel.paths())
+        else:
+            wheel.fetch_ahead(usual.files.get(wheel.name, ()))
+
+
 class ImportReader:
     """Finds packages' Python files, and follows the imports through them."""
 
@@ -110,4 +123,6 @@ class ImportReader:
         from cwlock.imports.walk import walk_imports
 
         self.list_ahead(stack)
+        if question.packages:
+            _fetch_likely_modules(stack, question.packages)
         return walk_imports(stack, question, facts.interpreter(host), facts.hints(), self._outlines)

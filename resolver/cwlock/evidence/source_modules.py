@@ -6,12 +6,15 @@ import tempfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from cwlock.evidence.imports import Modules
-from cwlock.evidence.installed import Installed, files_in
 from cwlock.evidence.wheel_modules import LISTED_FILES, MAX_MODULE
 from cwlock.index.files import Files
 from cwlock.index.page import File
+
+if TYPE_CHECKING:
+    from cwlock.evidence.installed import Installed
 
 # Projects keep their packages in one of these folders.
 _LAYOUTS = ("src/", "python/", "lib/", "")
@@ -83,7 +86,7 @@ class SdistModules:
         self._file = file
         self._files = files
 
-    @cached_property
+    @property
     def key(self) -> str:
         return self._files.key(self._file)
 
@@ -98,8 +101,11 @@ class SdistModules:
         packed = self._content[1].get(path)
         return zlib.decompress(packed) if packed else None
 
-    @cached_property
+    @property
     def _content(self) -> tuple[bool, dict[str, bytes | None]]:
+        return self._files.client.workers.result(("sdist's modules", self._file.url), self._load)
+
+    def _load(self) -> tuple[bool, dict[str, bytes | None]]:
         cache = self._files.client.cache
         content: tuple[bool, dict[str, bytes | None]] | None = cache.get("modules", self.key)
         if content is None:
@@ -149,6 +155,8 @@ class FolderModules:
 
     def _files(self) -> Iterator[str]:
         """The files that tell its layout. Its folders of data, which may be huge, are left out."""
+        from cwlock.evidence.installed import files_in
+
         for start in _LAYOUTS:
             for entry in sorted(glob.glob(f"{start}*", root_dir=self._folder)):
                 is_package = os.path.isfile(os.path.join(self._folder, entry, "__init__.py"))
@@ -192,7 +200,7 @@ class InstalledModules:
     is_compiled_later = False
     key = ""
 
-    def __init__(self, package: Installed) -> None:
+    def __init__(self, package: "Installed") -> None:
         self.name = package.name
         self.version = package.version
         self._package = package

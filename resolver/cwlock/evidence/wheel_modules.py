@@ -1,18 +1,16 @@
 """The Python files of a wheel, read from its index in blocks, and kept in the cache."""
 
 import re
-import struct
-import zlib
-from collections.abc import Collection
-from functools import cached_property
+from collections.abc import Callable, Collection, Hashable, Iterable
+from functools import partial
 from typing import NamedTuple
 from zipfile import ZIP_DEFLATED
 
-from cwlock.binary.archive import Archive, Blob
+from cwlock.binary.archive import Archive, Blob, unpacked_member
 from cwlock.errors import MalformedError
-from cwlock.index.files import Files
+from cwlock.index.files import Files, is_at_hand
 from cwlock.index.page import File
-from cwlock.index.remote import TAIL, local_path
+from cwlock.index.remote import local_path
 from cwlock.paths import installed_path
 
 TEXT_FILES = (".py", ".pyi", ".pth")
@@ -21,9 +19,11 @@ MAX_MODULE = 8 << 20
 
 # One request fetches a run of neighbouring modules, since an import soon wants those too.
 _BLOCK = 1 << 20
-_BLOCK_OF_A_FOUNDATION = 96 << 10
+_BLOCK_OF_A_FOUNDATION = 320 << 10
 _MAX_GAP = 32 << 10
-_NAME_AND_EXTRA_SIZES = struct.Struct("<26xHH")
+# A walk that has wanted this many blocks of a wheel is likely to want the others too.
+_BLOCKS_BEFORE_THE_REST = 3
+_MAX_FETCHED_AHEAD = 16 << 20
 
 
 class _Place(NamedTuple):
@@ -35,6 +35,10 @@ class _Place(NamedTuple):
     is_deflated: bool
     packed_size: int
     crc: int
+
+
+# A wheel's listed files. Only those that can be read as text have a place.
+_Listing = dict[str, tuple[int, int, int, bool, int, int] | None]
 
 
 class WheelModules:
@@ -50,43 +54,65 @@ class WheelModules:
         self.version = version
         self._file = file
         self._files = files
-        self._block_size = _BLOCK_OF_A_FOUNDATION if is_foundation else _BLOCK
+        self._workers = files.client.workers
+        self._is_foundation = is_foundation
         self._blocks: dict[int, bytes] = {}
-        self._size = 0
 
-    @cached_property
+    @property
     def key(self) -> str:
         """Parts of a file cannot be checked against its hash, so its address counts too."""
         return f"{self._files.key(self._file)} {self._file.url.partition('?')[0]}"
 
     def paths(self) -> Collection[str]:
-        return self._places
+        return self._listing()
 
     def read(self, path: str) -> bytes | None:
-        if not (row := self._places.get(path)):
+        if not (place := self._place(path)):
             return None
-        place = _Place(*row)
         if place.start not in self._blocks:
-            self._blocks[place.start] = self._block(place)
-        with self._files.naming_damage(self._file):
-            content = _unpacked(self._blocks[place.start], place)
-            if content is None:
-                self._files.client.cache.drop("modules", self._key_of(place))
+            if len(self._blocks) + 1 == _BLOCKS_BEFORE_THE_REST and not self._is_foundation:
+                self.fetch_ahead(self.paths())
+            self._blocks[place.start] = self._workers.result(*self._job_for(place))
+        member = memoryview(self._blocks[place.start])[place.offset - place.start :]
+        content = unpacked_member(
+            member, place.packed_size, place.crc, MAX_MODULE, is_deflated=place.is_deflated
+        )
+        if content is None:
+            self._files.client.cache.drop("modules", self._key_of(place))
+            with self._files.naming_damage(self._file):
                 raise MalformedError(f"{path} is damaged")
         return content
 
-    @cached_property
-    def _places(self) -> dict[str, tuple[int, int, int, bool, int, int] | None]:
+    def fetch_ahead(self, paths: Iterable[str]) -> None:
+        """Start to fetch the blocks that hold these files, unless they are very large in all."""
+        blocks = {place.start: place for place in filter(None, map(self._place, paths))}
+        if sum(place.end - place.start for place in blocks.values()) <= _MAX_FETCHED_AHEAD:
+            for place in blocks.values():
+                self._workers.start(*self._job_for(place))
+
+    def _place(self, path: str) -> _Place | None:
+        row = self._listing().get(path)
+        return _Place(*row) if row else None
+
+    def _job_for(self, place: _Place) -> tuple[Hashable, Callable[[], bytes]]:
+        return ("block", self._file.url, place.start), partial(self._block, place)
+
+    def _listing(self) -> _Listing:
+        # Before Python 3.12, a cached_property would let only one wheel be listed at a time.
+        return self._workers.result(("listing", self._file.url), self._read_listing)
+
+    def _read_listing(self) -> _Listing:
         cache = self._files.client.cache
         if not (row := cache.get("modules", self.key)):
             with self._files.reading(self._file) as blob:
                 row = blob.size, self._list(blob)
             cache.put("modules", self.key, row)
-        self._size, places = row
+        _size, places = row
         return dict(places)
 
     def _list(self, blob: Blob) -> dict[str, tuple[int, ...] | None]:
         archive = Archive(blob)
+        block_size = _BLOCK_OF_A_FOUNDATION if self._is_foundation else _BLOCK
         listed = [each for each in archive.members if LISTED_FILES.fullmatch(each.filename)]
         places: dict[str, tuple[int, ...] | None] = {}
         blocks: list[list[tuple[int, int, str, tuple[bool, int, int]]]] = []
@@ -100,7 +126,7 @@ class WheelModules:
             if not path.endswith(TEXT_FILES) or max(member.file_size, end - start) > MAX_MODULE:
                 continue
             last = blocks[-1] if blocks else None
-            if not last or start - last[-1][1] > _MAX_GAP or end - last[0][0] > self._block_size:
+            if not last or start - last[-1][1] > _MAX_GAP or end - last[0][0] > block_size:
                 blocks.append([])
             packing = member.compress_type == ZIP_DEFLATED, member.compress_size, member.CRC
             blocks[-1].append((start, end, path, packing))
@@ -108,8 +134,7 @@ class WheelModules:
             for offset, _, path, packing in block:
                 place = _Place(block[0][0], block[-1][1], offset, *packing)
                 places[path] = tuple(place)
-            if blob.size <= TAIL:
-                # All of a small wheel has come with its list of files.
+            if is_at_hand(self._file, blob):
                 self._keep(place, blob.read(place.start, place.end))
         return places
 
@@ -124,21 +149,6 @@ class WheelModules:
         block: bytes | None = self._files.client.cache.get("modules", self._key_of(place))
         if block is not None:
             return block
-        with self._files.naming_damage(self._file):
-            blob = self._files.reopened(self._file, self._size)
+        with self._files.reading(self._file) as blob:
             fetched = b"".join(blob.stream(place.start, place.end))
         return fetched if local_path(self._file.url) else self._keep(place, fetched)
-
-
-def _unpacked(block: bytes, place: _Place) -> bytes | None:
-    """The content of a file in a block, or None if it is damaged."""
-    try:
-        header = place.offset - place.start
-        start = header + _NAME_AND_EXTRA_SIZES.size
-        start += sum(_NAME_AND_EXTRA_SIZES.unpack_from(block, header))
-        content = block[start : start + place.packed_size]
-        if place.is_deflated:
-            content = zlib.decompressobj(-15).decompress(content, MAX_MODULE)
-    except (struct.error, zlib.error):
-        return None
-    return content if zlib.crc32(content) == place.crc else None

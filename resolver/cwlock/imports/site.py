@@ -77,6 +77,10 @@ class Site:
             self._texts[distribution.name] = {path: distribution.read(path) for path in paths}
         return self._texts[distribution.name]
 
+    def close(self) -> None:
+        """Let go of the source at once. The rest of a walk waits for the cycle collector."""
+        self._texts.clear()
+
     def main_modules(self, package: str) -> list[str]:
         """The modules that someone who asks for this package would import."""
         distribution = self.distributions[package]

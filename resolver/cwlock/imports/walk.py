@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import gc
+import hashlib
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -25,7 +26,7 @@ _RECURSION_LIMIT = 5_000
 # Source can combine values in ways that no model foresees. The rest of that module is then unknown.
 _BEYOND_THE_READER = (OutOfSteps, RecursionError, Undecided, TypeError, ValueError, LookupError)
 
-# Parsed modules by their content. Walks share these, since releases share most of their files.
+# Parsed modules by a hash of their content. Walks share these, as releases share most files.
 Outlines = dict[bytes, Outline | None]
 
 
@@ -36,8 +37,8 @@ def walk_imports(
     hints: Hints,
     outlines: Outlines,
 ) -> Report:
-    with _room_to_recurse():
-        return Walk(Site(distributions, hints), question, interpreter, hints, outlines).report()
+    with _room_to_recurse(), contextlib.closing(Site(distributions, hints)) as site:
+        return Walk(site, question, interpreter, hints, outlines).report()
 
 
 class Walk:
@@ -116,11 +117,12 @@ class Walk:
         content = location.distribution.read(location.path) if location.distribution else None
         if content is None:
             return None
-        if content not in self._outlines:
-            self._outlines[content] = None
+        key = hashlib.sha256(content).digest()
+        if key not in self._outlines:
+            self._outlines[key] = None
             with contextlib.suppress(SyntaxError, MemoryError, *_BEYOND_THE_READER):
-                self._outlines[content] = Outline(content)
-        return self._outlines[content]
+                self._outlines[key] = Outline(content)
+        return self._outlines[key]
 
     def is_shallow(self, package: str) -> bool:
         return package in self.hints.foundations or bool(self.question.names)

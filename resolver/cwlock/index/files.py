@@ -1,8 +1,10 @@
 """Reading files on an index, and remembering what was read."""
 
 import contextlib
+import copy
 import hashlib
 import os
+import threading
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
@@ -20,6 +22,8 @@ from cwlock.index.remote import TAIL, RangedBlob, local_path, open_blob
 
 MAX_SDIST = 2 << 30
 _KEPT_DOWNLOADS = 4
+# The end of a wheel serves both its metadata and, later in the run, its list of files.
+_KEPT_TAILS = 500
 
 
 def address_key(file: File) -> str:
@@ -28,6 +32,16 @@ def address_key(file: File) -> str:
     Such a result is true only of the copy at this address.
     """
     return f"{file.sha256} {file.url.partition('?')[0]}"
+
+
+def is_at_hand(file: File, blob: Blob) -> bool:
+    """Whether all of a file came when it was opened: it is small, or its server ignores Range."""
+    return blob.size <= TAIL or (isinstance(blob, FileBlob) and not local_path(file.url))
+
+
+def _keep_newest(opened: dict[str, Any], count: int) -> None:
+    for url in list(opened)[:-count]:
+        opened.pop(url, None)
 
 
 class Files:
@@ -41,16 +55,24 @@ class Files:
         self.client = client
         self._wants_listing = wants_listing
         self._downloads: dict[str, Blob] = {}
-        self._by_range: set[str] = set()
+        self._by_range: dict[str, RangedBlob] = {}
+        self._opening: dict[str, threading.Lock] = {}
 
     def _blob(self, file: File) -> Blob:
+        """Threads that want one file wait for each other, so that it is opened only once."""
+        with self._opening.setdefault(file.url, threading.Lock()):
+            return self._opened(file)
+
+    def _opened(self, file: File) -> Blob:
+        if opened := self._by_range.get(file.url):
+            return copy.copy(opened)
         blob = self._downloads.get(file.url) or open_blob(self.client.http, file.url, file.size)
         if isinstance(blob, FileBlob):
             self._downloads[file.url] = blob
-            for url in list(self._downloads)[:-_KEPT_DOWNLOADS]:
-                self._downloads.pop(url, None)
-        else:
-            self._by_range.add(file.url)
+            _keep_newest(self._downloads, _KEPT_DOWNLOADS)
+        elif isinstance(blob, RangedBlob):
+            self._by_range[file.url] = copy.copy(blob)
+            _keep_newest(self._by_range, _KEPT_TAILS)
         return blob
 
     @contextlib.contextmanager
@@ -58,12 +80,6 @@ class Files:
         """Opens a file. If it proves damaged meanwhile, the error names it and says what to do."""
         with self.naming_damage(file):
             yield self._blob(file)
-
-    def reopened(self, file: File, size: int) -> Blob:
-        """A file whose size is known. If its server takes Range, this costs no request."""
-        if file.url in self._by_range:
-            return RangedBlob(self.client.http, file.url, size, 0, b"")
-        return self._blob(file)
 
     @contextlib.contextmanager
     def naming_damage(self, file: File) -> Iterator[None]:
@@ -129,8 +145,8 @@ class Files:
                 with contextlib.suppress(MalformedError):
                     return metadata_format.parse(content)
         with self.reading(file) as blob:
-            if blob.size <= TAIL or (isinstance(blob, FileBlob) and not local_path(file.url)):
-                # All of it has come already, so its hash costs no request.
+            if is_at_hand(file, blob):
+                # Its hash costs no request.
                 self._hashed(file, blob.stream())
             wants_listing = file.is_pure and self._wants_listing(file)
             if not wants_listing and (quick := quick_metadata(blob, MAX_METADATA)):

@@ -20,6 +20,23 @@ class ReachFacts(NamedTuple):
     recent_sm: int
 
 
+class UsualImports(NamedTuple):
+    """The source that most stacks import: that of `whole` projects, and some `files` of others."""
+
+    whole: frozenset[str]
+    files: dict[str, list[str]]
+
+
+@functools.cache
+def usual_imports() -> UsualImports:
+    table = data.table("usual_imports")
+    files = table.table("files")
+    return UsualImports(
+        frozenset(table.required("whole").split()),
+        {name: files.required(name).split() for name in files},
+    )
+
+
 @functools.cache
 def reach() -> ReachFacts:
     table = data.table("imports")
