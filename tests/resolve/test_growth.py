@@ -1,8 +1,8 @@
 """Searches that are long, or hopeless."""
 
 from support import shapes
-from support.answers import ask, publish, resolve
-from support.wheels import library, sdist, torch, wheel
+from support.answers import EVERY_INDEX, ask, publish, resolve
+from support.wheels import extension, library, sdist, torch, wheel
 
 # The real limits take seconds to reach.
 LIMITED = """
@@ -90,3 +90,37 @@ def test_old_sources_are_not_opened_for_a_torch_that_their_recipe_rules_out(cwlo
     answer = resolve(cwlock, "flash-attn", cuda="", sm="90")
     assert (answer.versions["flash-attn"], answer.versions["torch"]) == ("2.7.19", "2.13.0")
     assert len({request.path for request in server.requests("tar.gz")}) == 1
+
+
+def test_a_torch_that_another_package_chose_spares_the_sdists_too(cwlock, server):
+    """The newest torchvision needs a torch that no flash-attn builds against."""
+    publish(server, torch("2.13.0"), torch("2.14.0"))
+    tools = ("setuptools", "wheel", "ninja", "packaging", "psutil")
+    publish(server, *(wheel(name, "1") for name in tools))
+    publish(
+        server, wheel("torchvision", "0.28.0", ["torch==2.13.0", "a", "b"]), uploaded="2024-01-01"
+    )
+    publish(server, wheel("torchvision", "0.29.0", ["torch==2.14.0", "a", "b"]))
+    publish(server, wheel("a", "1"), wheel("b", "1"))
+    publish(server, *(sdist("flash-attn", f"2.8.{n}", ["torch"]) for n in range(4)))
+    answer = resolve(cwlock, "torchvision", "flash-attn")
+    assert (answer.versions["flash-attn"], answer.versions["torch"]) == ("2.8.3", "2.13.0")
+    assert {r.path for r in server.requests("tar.gz")} == {"/files/flash_attn-2.8.3.tar.gz"}
+
+
+def test_an_open_cuda_asks_pytorchs_index_once_for_each_flavour(cwlock, server):
+    """Only the flavours that have a torch are asked for more, and never for other projects."""
+    publish(server, *(wheel(f"plain{n}", "1") for n in range(20)))
+    needs = [f"plain{n}" for n in range(20)]
+    publish(server, torch("2.10.0", "12.8"), wheel("app", "1", ["torch", "torchvision", *needs]))
+    publish(server, extension("torchvision", "0.25.0", "sm_90", requires=["torch==2.10.0"]))
+    for cuda in ("12.6", "12.8", "13.0"):
+        flavour = f"cu{cuda.replace('.', '')}"
+        server.add_pytorch(torch(f"2.10.0+{flavour}", cuda), flavour)
+    assert ask(cwlock, "resolve", "app", "--gpu=h100", env=EVERY_INDEX).status == 0
+    pages = [request.path.split("/")[2:4] for request in server.requests("^/whl/cu.*/$")]
+    assert len(pages) == len(set(map(tuple, pages)))
+    others = {flavour for flavour, project in pages if project != "torch"}
+    assert others <= {"cu126", "cu128", "cu130", "cu132"}
+    assert {project for _, project in pages} == {"torch", "torchvision"}
+    assert len(server.requests("^/whl")) <= 30

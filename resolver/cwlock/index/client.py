@@ -1,6 +1,5 @@
 """Fetching project pages, through the cache."""
 
-import contextlib
 import os
 import re
 import time
@@ -66,7 +65,7 @@ class Client:
         self.cache = Cache(default_folder(environ))
         self.workers = Workers(0 if offline else CONNECTIONS)
         self._refresh = refresh
-        self._probed: set[str] = set()
+        self._is_probed: dict[str, bool] = {}
         # The addresses of the indexes that have given some answer other than 403.
         self.open_indexes: set[str] = set()
         # The devpi indexes that were given without their /+simple.
@@ -86,13 +85,19 @@ class Client:
         A `probe` has a short timeout and at most one retry. If it fails, a later call that is not a
         probe tries again.
         """
-        if probe:
-            self._probed.add(url)
-        elif url in self._probed:
-            with contextlib.suppress(FetchError):
-                return self.page(url, project, absent, probe=True)
-        key = ("page", url, project, probe)
-        return self.workers.result(key, lambda: self._page(url, project, absent, probe))
+
+        def fetched(as_probe: bool) -> Page:
+            key = ("page", url, project, as_probe)
+            return self.workers.result(key, lambda: self._page(url, project, absent, as_probe))
+
+        # The first caller decides how the page is asked for, so that it is asked for only once.
+        if self._is_probed.setdefault(url, probe):
+            try:
+                return fetched(as_probe=True)
+            except FetchError:
+                if probe:
+                    raise
+        return fetched(as_probe=False)
 
     def flat_page(self, url: str, project: str) -> Page:
         """One project's files on a page or in a folder that mixes projects."""

@@ -114,10 +114,14 @@ class Search:
         base, _, extra = node.partition("[")
         index = self._chosen[base] if extra else first_index(self._domain[node])
         terms = {base: 2 << index, node: 2 if extra else 2 << index}
-        edges = self._graph.edges(base, index, extra[:-1])
+        edges, failing = [], None
+        # One failing edge is enough to pass a candidate over, so the others are not even read.
+        for edge in self._graph.edges(base, index, extra[:-1]):
+            edges.append(edge)
+            if self._fails(edge, base, index):
+                failing = edge
+                break
         self._work.spend(1 + len(edges))
-        # One failing edge is enough to pass a candidate over, so the others are not even added.
-        failing = next((edge for edge in edges if self._fails(edge, base, index)), None)
         if failing:
             clause = self._clause(terms, failing)
             assert clause is not None

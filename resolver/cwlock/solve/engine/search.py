@@ -52,7 +52,8 @@ class Graph(Protocol):
 
     def size(self, node: str) -> int: ...
 
-    def edges(self, node: str, index: int, extra: str) -> Sequence[Edge]: ...
+    def edges(self, node: str, index: int, extra: str) -> Iterable[Edge]:
+        """A candidate's edges. The later ones may cost a download, if they are reached."""
 
     def is_one_release(self, node: str, domain: int) -> bool: ...
 

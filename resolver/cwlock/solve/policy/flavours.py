@@ -73,6 +73,8 @@ class FlavourQueue:
     def _look_closer(self, resolver: Resolver) -> None:
         any_was_searched = self.plausible or self.failures
         is_unknown = self._promises[resolver].prospect == _Prospect.UNKNOWN
+        if self._needs_torch and any_was_searched:
+            self._fetch_pages_of_torch()
         if self._needs_torch and any_was_searched and lacks_rocm_build(resolver):
             # A search there would walk back through every release of all that needs torch.
             del self._promises[resolver]
@@ -94,6 +96,11 @@ class FlavourQueue:
         self._promises[resolver] = _Promise(_Prospect.SCORED, score)
         self._needs_torch |= torch.NAME in solution
         self.plausible.append(resolver)
+
+    def _fetch_pages_of_torch(self) -> None:
+        """Each waiting flavour will be asked for its torch, and has a page of its own for that."""
+        for resolver in self._promises:
+            resolver.selector.prefetcher.pages([torch.NAME])
 
     def _by_newest_releases(self, resolver: Resolver) -> _Promise | None:
         """The score of each package at its newest, or None where that would say too little."""

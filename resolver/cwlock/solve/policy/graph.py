@@ -60,12 +60,16 @@ class DependencyGraph:
         candidates = self.candidates[node]
         return candidates[first_index(domain)].public == candidates[domain.bit_length() - 2].public
 
-    def edges(self, node: str, index: int, extra: str) -> Sequence[Edge]:
-        return self.edges_of(self.candidates[node][index], extra)
+    def edges(self, node: str, index: int, extra: str) -> Iterator[Edge]:
+        candidate = self.candidates[node][index]
+        if need := self._recipes_need_of_torch(candidate):
+            yield need
+        yield from self.edges_of(candidate, extra)
 
     def edges_of(self, candidate: Candidate, extra: str = "") -> Sequence[Edge]:
-        if candidate.build and (hopeless := self._unmeetable_need_of_torch(candidate)):
-            return [hopeless]
+        need = self._recipes_need_of_torch(candidate)
+        if need and not self._has_usable_torch(need):
+            return [need]
         choice = self.selector.choice(candidate)
         if isinstance(choice, Rejection):
             return [_ruling_out(choice)]
@@ -242,26 +246,29 @@ class DependencyGraph:
         newest = next((other for other in choices if isinstance(other, Choice)), None)
         return newest is not None and self.provides(newest, extra)
 
-    def _unmeetable_need_of_torch(self, build: Candidate) -> Edge | None:
-        """A recipe's need of a torch that cannot be had, which spares downloading the sdist.
+    def _recipes_need_of_torch(self, candidate: Candidate) -> Edge | None:
+        """A need that the recipe tells. Where it cannot be met, the sdist is not downloaded.
 
         The first build is read all the same, since it may fail for a more telling reason.
         """
-        recipe = self.context.knowledge.recipes.find(build.name, build.version)
+        if not candidate.build:
+            return None
+        recipe = self.context.knowledge.recipes.find(candidate.name, candidate.version)
         if not recipe or recipe.isolated:
             return None
-        if self.selector.has_seen(build) or not self.selector.opened[build.name]:
+        if self.selector.has_seen(candidate) or not self.selector.opened[candidate.name]:
             return None
         if torch.NAME in self.context.attempt.installed:
             return None
-        for tool in self.not_excluded(build, self._environment.applying(recipe.requires)):
+        for tool in self.not_excluded(candidate, self._environment.applying(recipe.requires)):
             if normalise(tool.name) == torch.NAME:
                 why = recipe.why_bounds if tool.specifier else ""
-                edge = next(self._require(build, tool, why or "to be built"))
-                allowed = edge.allowed & self.candidates.users_bounds(torch.NAME)
-                if not self.selector.first_choice(torch.NAME, allowed):
-                    return edge
+                return next(self._require(candidate, tool, why or "to be built"))
         return None
+
+    def _has_usable_torch(self, need: Edge) -> bool:
+        allowed = need.allowed & self.candidates.users_bounds(torch.NAME)
+        return bool(self.selector.first_choice(torch.NAME, allowed))
 
 
 def _ruling_out(rejection: Rejection) -> Edge:
