@@ -119,3 +119,23 @@ def test_every_wheel_that_a_hint_can_name_exists():
         names.add(supply.wheel_name(file, consumer))
     assert [name for name in names if not PUBLISHED.fullmatch(name)] == [""]
     assert "nvidia-curand-cu11" in names
+
+
+def test_json_announces_the_search_for_a_remedy_which_can_be_skipped(cwlock, server, index):
+    cwlock.write("pins.txt", "torch==2.7.0\nnvidia-nccl-cu12==2.0\n")
+    quick = ask(cwlock, "audit", "pins.txt", "--sm=120", "--no-remedy")
+    assert not server.requests("torch-2.[89]") and "searching" not in quick.result.err
+    full = ask(cwlock, "audit", "pins.txt", "--sm=120")
+    assert "found errors in torch; searching for versions that work" in full.result.err
+    assert (quick.status, quick.codes()) == (1, full.codes())
+    hints = [answer.finding("no-kernel-image")["hint"] for answer in (quick, full)]
+    assert ["torch==2." in hint for hint in hints] == [False, True]
+
+
+def test_a_search_that_decides_the_verdict_is_never_skipped(cwlock, server, index):
+    """An installer would take the newest `slow`, which misses the GPU, but an older one runs."""
+    publish(server, extension("slow", "1", NEW, abi="", requires=()))
+    publish(server, extension("slow", "2", OLD, abi="", requires=()))
+    cwlock.write("pins.txt", "slow\n")
+    answer = ask(cwlock, "audit", "pins.txt", "--sm=120", "--no-remedy")
+    assert (answer.status, answer.finding("no-kernel-image")["severity"]) == (0, "warning")

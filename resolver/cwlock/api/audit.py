@@ -57,13 +57,14 @@ def audit(
     against: StrPath | None = None,
     target: str = "",
     piped: str = "",
+    remedy: bool = True,
     session: Session | None = None,
     **options: Unpack[AuditOptions],
 ) -> AuditResult:
     """Judges files of pins, or the environment `env`. `piped` is the text of the file `-`.
 
     With `against`, the result also lists how they differ from that file. `target` names one of the
-    settings.
+    settings. Without `remedy`, other versions are searched for only if a verdict depends on that.
     """
     session = session or Session()
     settings, other_path = session.settings(), str(against or "")
@@ -89,7 +90,9 @@ def audit(
         return _compared(audited.installation, other, other_path, spec)
 
     inputs = collect(invocation, settings, session.folder, locking=False)
-    found, result = _judged(session, settings, audited, inputs, spec, any_python=not named.python)
+    found, result = _judged(
+        session, settings, audited, inputs, spec, any_python=not named.python, remedy=remedy
+    )
     if not other:
         return result
     named_subjects = [subject for subject in found.subjects.values() if subject.bounds is None]
@@ -125,6 +128,7 @@ def _judged(
     spec: TargetSpec,
     *,
     any_python: bool,
+    remedy: bool,
 ) -> tuple[Audit, AuditResult]:
     own_indexes = (index for file in audited.files for index in file.indexes)
     inputs = inputs._replace(indexes=(*inputs.indexes, *own_indexes))
@@ -152,11 +156,13 @@ def _judged(
             raise InputError(f"{', '.join(audited.paths)} names no package", "give pins, or a lock")
         found = stack.audit(subjects, spec, services, inputs, surroundings)
         packages = _packages(found, services.knowledge)
-        if remedies.curable(found):
-            so_far = in_order([*findings, *remedies.settled(found)])
-            session.preview(AuditResult(found.target, packages, so_far))
-        trial = Trial(audited.files, spec, services, inputs, surroundings, any_python)
-        findings += remedies.with_remedies(found, trial)
+        settled = remedies.settled(found)
+        if remedies.curable(found) and (remedy or len(settled) < len(found.findings)):
+            session.preview(AuditResult(found.target, packages, in_order([*findings, *settled])))
+            trial = Trial(audited.files, spec, services, inputs, surroundings, any_python)
+            findings += remedies.with_remedies(found, trial)
+        else:
+            findings += found.findings
     ahead = outlook(found, findings, services.knowledge)
     return found, AuditResult(found.target, packages, in_order(findings), _examined(found), ahead)
 

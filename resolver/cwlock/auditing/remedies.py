@@ -63,8 +63,7 @@ def settled(found: Audit) -> list[Finding]:
 
 def with_remedies(found: Audit, trial: Trial) -> list[Finding]:
     """The audit's findings, with one change of versions as the remedy of every curable error."""
-    if not (errors := curable(found)):
-        return list(found.findings)
+    errors = curable(found)
     search = _FixSearch(found, {error.package or "" for error in errors}, trial)
     fix = search.best()
     findings = [_with_fix(each, fix, found) if each in errors else each for each in found.findings]

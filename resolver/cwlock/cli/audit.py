@@ -39,6 +39,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--markdown", action="store_true", help="print short Markdown, for a bug report"
     )
+    parser.add_argument(
+        "--no-remedy", action="store_true", help="do not search for versions that would work"
+    )
     options.add_imports(parser)
     options.add_target(parser)
     options.add_sources(parser)
@@ -53,12 +56,21 @@ class _Report(TerminalSession):
         self._shown: tuple[Finding, ...] | None = None
 
     def preview(self, result: AuditResult) -> None:
-        if not (self._args.json or self._args.markdown):
-            with self.progress_paused():
+        with self.progress_paused():
+            if self._args.json or self._args.markdown:
+                self._announce(result)
+            else:
                 self._begin(result)
                 report.findings(result.findings, self._args)
                 sys.stdout.flush()
             self._shown = result.findings
+
+    def _announce(self, result: AuditResult) -> None:
+        """Output that must come in one piece waits for the remedy, so stderr tells why."""
+        errors = (each for each in result.findings if each.severity == "error")
+        if names := ", ".join(sorted({each.package or "the target" for each in errors})):
+            message = f"found errors in {names}; searching for versions that work"
+            self.notice(message, "--no-remedy skips this search")
 
     def _begin(self, result: AuditResult) -> None:
         args = self._args
@@ -98,7 +110,7 @@ def run(args: argparse.Namespace) -> int:
     def run_audit(files: list[str], target: str) -> AuditResult:
         given = options.api_keywords(args, without=("files",))
         given |= {"env": args.env, "against": args.against, "target": args.target or target}
-        result = audit(files, piped=piped, session=session, **given)
+        result = audit(files, piped=piped, remedy=not args.no_remedy, session=session, **given)
         if not args.json:
             session.finish(result)
         return result
