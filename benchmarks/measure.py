@@ -28,13 +28,22 @@ class Cost(NamedTuple):
 
 
 def once(command, cwd, env, expected=0):
+    """Runs a command. A variable whose value in `env` is None is unset."""
+    env = {name: value for name, value in (os.environ | env).items() if value is not None}
     began = time.perf_counter()
-    process = subprocess.Popen(command, cwd=cwd, env=os.environ | env, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(command, cwd=cwd, env=env, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode != expected:
         raise SystemExit(f"{command} exited with {process.returncode}")
     return Cost(time.perf_counter() - began, usage.ru_maxrss / 1024)
+
+
+def timed(command, cwd, env):
+    """Runs a command whose output and exit status matter, and returns them with its seconds."""
+    began = time.perf_counter()
+    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
+    return done, time.perf_counter() - began
 
 
 def side_by_side(runs, *commands):

@@ -28,7 +28,50 @@ HEADLINE = f"--stack unsloth --cuda 12.8 --sm 121 --python 3.12 --exclude-newer 
 UV_STACK = ["unsloth", "unsloth_zoo", "vllm", "bitsandbytes", "xformers<0.0.36", "torch>=2.8,<2.11"]
 UV_TARGET = f"--python-version 3.12 --python-platform x86_64-manylinux_2_35 --exclude-newer {AS_OF}"
 UV = [*uv_compile("stack.in"), "-q", *UV_TARGET.split()]
+SCANNED = {
+    "torch==2.8.0": "manylinux_2_28_x86_64",
+    "vllm==0.11.0": "manylinux1_x86_64",
+    "tensorflow==2.21.0": "manylinux_2_27_x86_64",
+    "nvidia-cudnn-cu12==9.10.2.21": "manylinux_2_27_x86_64",
+}
+SAVED_ON = "--exclude-newer=2026-03-15"
+TORCH_PROJECT = """
+[project]
+name = "trainer"
+version = "1"
+requires-python = ">={}"
+dependencies = ["torch", "torchvision", "torchaudio", "transformers", "accelerate"]
+"""
+BOUND_TO_INDEX = """
+[[tool.uv.index]]
+name = "cu128"
+url = "{}/cu128"
+explicit = true
+exclude-newer = false
+
+[tool.uv.sources]
+torch.index = "cu128"
+torchvision.index = "cu128"
+torchaudio.index = "cu128"
+"""
 UNKNOWN = [("torch==2.6.0", 75), ("torch==2.10.0", 121), ("torch==2.16.0", 90)]
+MODULE = """
+import functools
+try:
+    import optional
+except ImportError:
+    optional = None
+
+@functools.cache
+def setting(name: str, default: int = 0) -> int:
+    return default
+
+class Model:
+    size = setting("size")
+
+    def forward(self, batch):
+        return batch
+"""
 INFLATE = """
 import hashlib, struct, sys, zipfile
 from isal import isal_zlib
@@ -56,16 +99,25 @@ def resolve(folder, runs):
     def uv(*args):
         return once([*UV, *args], folder, {"UV_CACHE_DIR": str(folder / "uv")})
 
-    def cold():
+    def cold(**env):
         shutil.rmtree(folder / "cache", ignore_errors=True)
         (folder / "pylock.toml").unlink(missing_ok=True)
-        return cwlock(folder, "resolve", *HEADLINE)
+        return cwlock(folder, "resolve", *HEADLINE, **env)
 
     def uv_cold():
         shutil.rmtree(folder / "uv", ignore_errors=True)
         return uv()
 
-    row("Cold resolve", *side_by_side(runs, cold, uv_cold), 1.0)
+    def with_imports_again():
+        shutil.rmtree(folder / "cache" / "imports")
+        return cwlock(folder, "resolve", "--upgrade", "--offline")
+
+    by_default = partial(cold, SSL_CERT_FILE=None, SSL_CERT_DIR=None)
+    first, with_system_certificates, uv_first = side_by_side(runs, cold, by_default, uv_cold)
+    row("Cold resolve", first, uv_first, 1.0)
+    row("The same, with SSL_CERT_FILE unset", with_system_certificates, uv_first, 1.0)
+    again = side_by_side(runs, with_imports_again, partial(uv, "--offline"))
+    row("Warm, but with imports to follow", *again, "-")
     warm, current, offline = side_by_side(
         3 * runs,
         partial(cwlock, folder, "resolve", "--upgrade", "--offline"),
@@ -95,16 +147,54 @@ def running(folder, runs):
 
 
 def scan(folder, runs):
-    download = "-m pip download -q --no-deps --only-binary :all: --python-version 3.12 torch==2.8.0"
-    once([sys.executable, *download.split(), "--platform", "manylinux_2_28_x86_64"], folder, {})
-    (wheel,) = map(str, folder.glob("torch-*.whl"))
     caches = (f"cache{number}" for number in itertools.count())
 
-    def ours():
+    def ours(wheel):
         return cwlock(folder, "inspect", wheel, cache=next(caches), CWLOCK_CATALOGUE="none")
 
-    baseline = partial(once, [sys.executable, "-c", INFLATE, wheel], folder, {})
-    row("Scan of torch 2.8.0", *side_by_side(runs, ours, baseline), 1.2)
+    download = "-m pip download -q --no-deps --only-binary :all: --python-version 3.12"
+    for pin, platform in SCANNED.items():
+        once([sys.executable, *download.split(), pin, "--platform", platform], folder, {})
+        (wheel,) = map(str, folder.glob("*.whl"))
+        baseline = partial(once, [sys.executable, "-c", INFLATE, wheel], folder, {})
+        row(f"Scan of {pin}", *side_by_side(runs, partial(ours, wheel), baseline), 1.3)
+        os.remove(wheel)
+
+
+def pytorch(folder, runs):
+    """Cold runs with PyTorch's index on. The baseline is uv, with torch bound to that index."""
+    import replica
+
+    if not (pages := os.environ.get("PYTORCH_PAGES")):
+        print("| PyTorch's index | not run: PYTORCH_PAGES names no saved pages | | | |")
+        return
+
+    def project(index, python, is_bound):
+        made = Path(tempfile.mkdtemp(dir=folder))
+        binding = BOUND_TO_INDEX.format(index.url) if is_bound else ""
+        (made / "pyproject.toml").write_text(TORCH_PROJECT.format(python) + binding)
+        return made
+
+    def ours(index, python, is_bound):
+        index.requests.clear()
+        target = ["--gpu=rtx-4090", "--driver=570", f"--python={python}", SAVED_ON]
+        env = {"CWLOCK_INDEXES": "pypi,pytorch", "CWLOCK_PYTORCH_URL": index.url}
+        return cwlock(project(index, python, is_bound), "resolve", *target, **env)
+
+    def uv(index, python):
+        made = project(index, python, is_bound=True)
+        target = [f"--python-version={python}", "--python-platform=x86_64-manylinux_2_35", SAVED_ON]
+        command = [*uv_compile("pyproject.toml"), "-q", *target]
+        return once(command, made, {"UV_CACHE_DIR": str(made / "uv")})
+
+    # The catalogue has no wheels for Python 3.14, just as it has none of the real index's.
+    cases = [("index on", "3.12", False), ("torch bound to the index", "3.14", True)]
+    with replica.serving(Path(pages)) as index:
+        for what, python, is_bound in cases:
+            commands = partial(uv, index, python), partial(ours, index, python, is_bound)
+            side_by_side(1, *commands)  # This fills the replica's own cache.
+            baseline, cost = side_by_side(runs, *commands)
+            row(f"PyTorch: {what}, {len(index.requests)} requests", cost, baseline, 2)
 
 
 def unknown(folder, runs):
@@ -213,6 +303,41 @@ def scale(folder, runs):
     row("Ten times the releases", deep, usual, 10)
 
 
+def lock_modules(project, count):
+    """Ten packages, in which each module takes names from two others and from the next package."""
+    from support.server import Server
+    from support.wheels import wheel
+
+    size = count // 10
+    with Server() as server:
+        for number in range(10):
+            files = {f"p{number}/__init__.py": f"from p{number}.m0 import Model\n"}
+            for module in range(size):
+                children = [n for n in (2 * module + 1, 2 * module + 2) if n < size]
+                lines = [f"from p{number}.m{n} import Model as Base{n}" for n in children]
+                lines += [f"from p{number + 1}.m{module} import Model"] if number < 9 else []
+                files[f"p{number}/m{module}.py"] = "\n".join([*lines, MODULE])
+            needs = [f"p{number + 1}"] if number < 9 else []
+            server.add(wheel(f"p{number}", "1", needs, files=files))
+        cwlock(project, "resolve", "p0", "--gpu=none", f"--index-url={server.url}/simple")
+
+
+def modules(folder, runs):
+    def prepared(count):
+        project = folder / str(count)
+        project.mkdir()
+        with ProcessPoolExecutor(1) as pool:
+            pool.submit(lock_modules, project, count).result()
+        return partial(following_imports, project)
+
+    def following_imports(project):
+        shutil.rmtree(project / "cache" / "imports")
+        return cwlock(project, "resolve", "--upgrade", "--offline")
+
+    usual, large = side_by_side(runs, prepared(3000), prepared(30000))
+    row("Imports of 30,000 modules, to 3,000", large, usual, 10)
+
+
 def solvers(folder, runs):
     import against_resolvelib
 
@@ -220,9 +345,8 @@ def solvers(folder, runs):
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part for part in (resolve, running, scan, unknown, growth, scale, solvers)
-    }
+    every = (resolve, running, scan, pytorch, unknown, growth, scale, modules, solvers)
+    parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--runs", type=int, default=3)

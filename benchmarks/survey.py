@@ -11,12 +11,11 @@ import re
 import statistics
 import subprocess
 import tempfile
-import time
 import tomllib
 from pathlib import Path
 from typing import NamedTuple
 
-from measure import CWLOCK, megabytes, uv_compile
+from measure import CWLOCK, megabytes, timed, uv_compile
 from uv import find_uv_bin
 
 PROJECTS = tomllib.loads(Path(__file__).with_name("projects.toml").read_text())
@@ -28,21 +27,29 @@ class Run(NamedTuple):
     err: str
     seconds: float
     lock: str
+    warm_seconds: float
 
 
-def kept(path, command, **env):
-    """With no lock, and with empty caches unless `env` names one."""
+def kept(path, command, when_warm, **env):
+    """With no lock, and with empty caches unless `env` names one.
+
+    If that succeeds, the command is timed three times more, with the arguments `when_warm`.
+    """
     lock = path.with_name("pylock.toml")
     if not path.exists():
         lock.unlink(missing_ok=True)
         with tempfile.TemporaryDirectory() as cache:
             caches = {"CWLOCK_CACHE_DIR": cache, "UV_CACHE_DIR": cache}
             env = os.environ | {"CWLOCK_INDEXES": "pypi"} | caches | env
-            began = time.perf_counter()
-            done = subprocess.run(command, cwd=path.parent, env=env, capture_output=True, text=True)
-            seconds = time.perf_counter() - began
-        text = lock.read_text() if lock.exists() else ""
-        path.write_text(json.dumps([done.returncode, done.stdout, done.stderr, seconds, text]))
+            done, seconds = timed(command, path.parent, env)
+            text = lock.read_text() if lock.exists() else ""
+            warm = 0
+            if when_warm and not done.returncode:
+                again = (timed([*command, *when_warm], path.parent, env) for _ in range(3))
+                warm = statistics.median(each for _, each in again)
+        path.write_text(
+            json.dumps([done.returncode, done.stdout, done.stderr, seconds, text, warm])
+        )
     return Run(*json.loads(path.read_text()))
 
 
@@ -56,12 +63,13 @@ def by_uv(folder, project):
     command = uv_compile("requirements.in", python_path(project["python"]))
     command += ["--python-platform", "x86_64-manylinux_2_35"]
     command += [f"--only-binary={name}" for name in project.get("stubs", ())]
-    return kept(folder / "uv.json", command)
+    return kept(folder / "uv.json", command, ["--offline"])
 
 
-def by_cwlock(path, project, **env):
+def by_cwlock(path, project, when_warm=(), **env):
     command = [*CWLOCK, "resolve", "--json", "--verbose", "--glibc", "2.35"]
-    return kept(path, [*command, "--gpu", project["gpu"], "--python", project["python"]], **env)
+    command += ["--gpu", project["gpu"], "--python", project["python"]]
+    return kept(path, command, when_warm, **env)
 
 
 def uvs_cell(run, project):
@@ -88,11 +96,13 @@ def cwlocks_cells(run):
 
 def summarise(title, pairs):
     sizes = [megabytes(ours.err) for ours, _ in pairs]
-    ratios = [ours.seconds / uv.seconds for ours, uv in pairs if not (ours.status or uv.status)]
-    print(
-        f"{title}: a median of {statistics.median(sizes):.0f} MB, at worst {max(sizes):.0f} MB; "
-        f"a median of {statistics.median(ratios or [0]):.2f} times uv's time, over {len(ratios)}"
-    )
+    print(f"{title}: a median of {statistics.median(sizes):.0f} MB, at worst {max(sizes):.0f} MB")
+    if both := [(ours, uv) for ours, uv in pairs if not (ours.status or uv.status)]:
+        cold = [ours.seconds / uv.seconds for ours, uv in both]
+        warm = [ours.warm_seconds / uv.warm_seconds for ours, uv in both]
+        for what, ratios in (("cold", cold), ("warm", warm)):
+            middle, worst = statistics.median(ratios), max(ratios)
+            print(f"  {what}, over {len(both)}: {middle:.1f} times uv's time, at worst {worst:.1f}")
 
 
 if __name__ == "__main__":
@@ -105,19 +115,22 @@ if __name__ == "__main__":
         "| Project | Field | GPU, Python | uv | cwlock | CUDA | Warnings, or errors if refused ",
         end="",
     )
-    print("| MB | Seconds, to uv's |\n" + "|---" * 9 + "|")
+    print("| MB | Cold | Warm |\n" + "|---" * 10 + "|")
     groups, differing = {}, []
     for name in options.names:
         project, folder = PROJECTS[name], options.folder / name
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "requirements.in").write_text("\n".join(project["requires"].split()))
-        uv, ours = by_uv(folder, project), by_cwlock(folder / "cwlock.json", project)
+        uv = by_uv(folder, project)
+        ours = by_cwlock(folder / "cwlock.json", project, ["--upgrade", "--offline"])
         groups.setdefault("Held out" if "held-out" in project else "Catalogued", []).append(
             (ours, uv)
         )
         cells = [name, project["field"], f"{project['gpu']}, {project['python']}"]
         cells += [uvs_cell(uv, project), *cwlocks_cells(ours), f"{megabytes(ours.err):.0f}"]
-        print(f"| {' | '.join(cells)} | {ours.seconds:.1f} : {uv.seconds:.1f} |", flush=True)
+        cells += [f"{ours.seconds:.1f} : {uv.seconds:.1f}"]
+        cells += [f"{ours.warm_seconds:.2f} : {uv.warm_seconds:.2f}"]
+        print(f"| {' | '.join(cells)} |", flush=True)
         if options.bare:
             env = {
                 "CWLOCK_CATALOGUE": "none",
