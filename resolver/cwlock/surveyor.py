@@ -14,6 +14,7 @@ from cwlock.compat.model import Member, Scanned, Unread
 from cwlock.evidence.catalogue import Catalogue
 from cwlock.evidence.reader import Reader
 from cwlock.evidence.services import Services
+from cwlock.index.dates import days_between
 from cwlock.index.filenames import project_of
 from cwlock.index.lookup import cutoff, last_patches
 from cwlock.index.model import PYPI
@@ -24,6 +25,10 @@ from cwlock.target.host import LINUX_X86, Host
 from cwlock.target.markers import Environment
 from cwlock.target.names import normalise
 from cwlock.target.spec import TargetSpec
+
+_LINUX = TargetSpec.parse({"platform": LINUX_X86.name, "glibc": "2.39"}).host()
+_TWO_YEARS = 730
+_POPULAR_AT_ONCE = 3
 
 
 def _is_notable(facts: Facts | None) -> bool:
@@ -90,7 +95,8 @@ class Surveyor:
                 ]
                 for listed in matching if every_patch else last_patches(matching):
                     builds = (listed, *self._lookup.variants(name, listed.version.public, flavour))
-                    yield from filter(None, (b.wheel(host, any_python=True) for b in builds))
+                    wheels = (b.wheel(host) or b.wheel(host, any_python=True) for b in builds)
+                    yield from filter(None, wheels)
 
     def add_files(self, files: Iterable[File]) -> None:
         jobs = {file: functools.partial(self._services.reader.scanned, file) for file in files}
@@ -123,17 +129,47 @@ class Surveyor:
         self.catalogue.save(self._path)
         self._say(f"resolved {inputs.described} for {outcome.target}")
 
+    def add_popular(self, names: Iterable[str]) -> None:
+        """List as plain those projects that have no GPU code now, and had none two years ago."""
+        jobs = {name: functools.partial(self._was_plain, name) for name in names}
+        with contextlib.closing(Workers(_POPULAR_AT_ONCE)) as workers:
+            for name, job in jobs.items():
+                workers.start(name, job)
+            self.catalogue.plain.update([n for n, job in jobs.items() if workers.result(n, job)])
+        self.catalogue.save(self._path)
+
+    def _was_plain(self, name: str) -> bool:
+        wheels = self._linux_wheels(name)
+        if not (newest := next(wheels, None)):
+            return False
+        earlier = (w for w in wheels if days_between(w.uploaded, newest.uploaded) > _TWO_YEARS)
+        files, environment = self._services.reader.files, Environment(_LINUX)
+        if not self._may_be_plain(name, environment.readable(files.metadata(newest).requires)):
+            return False
+        return self._has_no_gpu_code(name, [newest, *itertools.islice(earlier, 1)])
+
     def _is_plain(self, member: Member) -> bool:
         """Whether a project holds no GPU code. Its newest Linux wheel would be the first to."""
-        name, knowledge, reader = member.name, self._services.knowledge, self._services.reader
-        is_near = knowledge.toolkit.may_gain_gpu_code(name, member.requires)
-        if is_near or knowledge.has_traits_or_recipe(name) or not self._services.plan.pypi:
+        if not self._may_be_plain(member.name, member.requires):
             return False
+        newest = itertools.islice(self._linux_wheels(member.name), 1)
+        return self._has_no_gpu_code(member.name, newest)
+
+    def _may_be_plain(self, name: str, requires: Iterable[Requirement]) -> bool:
+        knowledge = self._services.knowledge
+        is_near = knowledge.toolkit.may_gain_gpu_code(name, requires)
+        return not (is_near or knowledge.has_traits_or_recipe(name) or not self._services.plan.pypi)
+
+    def _linux_wheels(self, name: str) -> Iterator[File]:
+        """One wheel of each of a project's releases, the newest first."""
+        releases = (r for r in self._lookup.releases(name, "") if not r.version.is_prerelease)
+        return filter(None, (release.wheel(_LINUX, any_python=True) for release in releases))
+
+    def _has_no_gpu_code(self, name: str, wheels: Iterable[File]) -> bool:
+        """Whether neither these wheels have any, nor those that the catalogue already holds."""
         if name in self.catalogue.plain:
             return True
-        linux = TargetSpec.parse({"platform": LINUX_X86.name, "glibc": "2.39"}).host()
-        releases = (r for r in self._lookup.releases(name, "") if not r.version.is_prerelease)
-        if newest := next(filter(None, (r.wheel(linux, any_python=True) for r in releases)), None):
-            reader.scanned(newest)
+        for wheel in wheels:
+            self._services.reader.scanned(wheel)
         rows = self.catalogue.of_project(name).values()
         return not any(_is_notable(self.catalogue.facts(row)) for row in rows)

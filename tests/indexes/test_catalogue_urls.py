@@ -6,6 +6,8 @@ import zipfile
 
 import pytest
 
+from cwlock import Session
+from cwlock.api.survey import surveying
 from cwlock.index.cache import Cache
 from support.answers import publish, resolve
 from support.native import library
@@ -180,3 +182,27 @@ def test_an_empty_row_of_format_1_does_not_replace_a_fuller_one(cwlock, server):
     cwlock.write("old.txt", f"{header}\nwheel {dist.filename} {dist.sha256} {{}}\n")
     answer, _ = locked(cwlock, server, CWLOCK_CATALOGUE="team.txt:old.txt")
     assert answer.packages["ext"]["verdict"] == "native"
+
+
+@pytest.mark.parametrize(
+    ("python", "tag"), [("3.10", "cp310"), ("3.12", "cp312"), ("3.9", "cp312")]
+)
+def test_the_wheel_for_the_named_python_is_catalogued_if_there_is_one(cwlock, server, python, tag):
+    for each in ("cp310", "cp312"):
+        server.add(extension("ext", "1", NEW, tag=f"{each}-{each}-manylinux_2_28_x86_64"))
+    assert cwlock("index", "build", "ext", "--python", python, "-o", "team.txt").status == 0
+    _, row = (cwlock.folder / "team.txt").read_text().splitlines()
+    assert row.startswith(f"wheel ext-1-{tag}-")
+
+
+def test_a_popular_project_is_plain_only_if_it_was_two_years_ago_too(cwlock, server):
+    for name, then, now in [("never", "", ""), ("once", NEW, ""), ("lately", "", NEW)]:
+        for version, kernels, uploaded in [("1", then, "2022-01-01"), ("2", now, "2025-01-01")]:
+            code = library(kernels, abi="") if kernels else library(needs=(), abi="")
+            server.add(wheel(name, version, files={f"{name}.so": code}), uploaded)
+    server.add(wheel("near", "1", ["torch"], {"near.so": library(needs=(), abi="")}))
+    environ = {"CWLOCK_CACHE_DIR": str(cwlock.cache), "CWLOCK_INDEXES": "pypi"}
+    session = Session(cwlock.folder, environ=environ | {"CWLOCK_PYPI_URL": f"{server.url}/simple"})
+    with surveying(session, str(cwlock.folder / "team.txt"), print) as survey:
+        survey.add_popular(["never", "once", "lately", "near", "unknown"])
+    assert survey.catalogue.plain == {"never"}

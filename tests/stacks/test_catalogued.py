@@ -2,10 +2,13 @@
 
 import os
 import zipfile
+import zlib
+from pathlib import Path
 
 import pytest
 from packaging.version import Version
 
+import cwlock
 from cwlock import data
 from cwlock.binary.wheel import may_be_native
 from cwlock.compat import links, torch
@@ -33,6 +36,12 @@ def test_it_is_in_the_order_that_a_lookup_relies_on():
     with open(PATH, "rb") as file:
         content = file.read()
     assert joined(content.decode().splitlines()[1:]) == content
+
+
+def test_cwlocks_own_wheel_stays_under_8_mb():
+    folders = (Path(cwlock.__file__).parent, Path(PATH).parent)
+    files = (path for folder in folders for path in folder.rglob("*.*") if path.suffix != ".pyc")
+    assert sum(len(zlib.compress(path.read_bytes())) for path in files) < 8_000_000
 
 
 def test_a_lookup_finds_every_row_and_decodes_no_other(wheels):

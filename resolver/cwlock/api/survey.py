@@ -16,6 +16,7 @@ from cwlock.inputs.collect import collect
 from cwlock.knowledge.stacks import stacks
 from cwlock.project.session import Session
 from cwlock.surveyor import Surveyor
+from cwlock.target.host import Host
 from cwlock.target.markers import parse_user_requirement
 from cwlock.target.names import normalise
 from cwlock.target.spec import TargetSpec, parse_cuda
@@ -69,6 +70,9 @@ def fill(
         before = len(survey.catalogue.everything())
         survey.add_files(survey.files(every, hosts, flavours, every_patch=True))
         survey.add_files(survey.files(series, hosts, flavours))
+        if not scope.requirements:
+            add_for_each_python(survey, hosts, flavours)
+            survey.add_popular(plan.required("popular").split())
         # Unless packages are named, all that the known stacks resolve to is catalogued too.
         names = [] if scope.requirements else list(stacks(settings.table))
         for stack in names:
@@ -77,6 +81,19 @@ def fill(
                 if any(host.platform == spec.host().platform for host in hosts):
                     survey.add_stack(inputs, spec)
     return survey.catalogue, len(survey.catalogue.everything()) - before
+
+
+def add_for_each_python(survey: Surveyor, hosts: list[Host], flavours: list[str]) -> None:
+    """Add the packages that survey.toml wants for several Pythons, if their platform is wanted."""
+    plan = data.table("survey").table("each-python")
+    every = list(map(parse_user_requirement, plan.texts("releases")))
+    series = list(map(parse_user_requirement, plan.texts("series")))
+    for python in plan.texts("pythons"):
+        row = {**_GLIBC, "platform": plan.required("platform"), "python": python}
+        host = TargetSpec.parse(row).host()
+        if any(each.platform == host.platform for each in hosts):
+            survey.add_files(survey.files(every, [host], flavours, every_patch=True))
+            survey.add_files(survey.files(series, [host], flavours))
 
 
 class CatalogueRow(NamedTuple):
