@@ -79,7 +79,10 @@ class PartialScan:
                     yield chunk
 
     def _fetched_in_steps(self, start: int, end: int) -> Generator[bytes]:
-        """Give the bytes of a span whose reader will stop early, with a few steps on their way."""
+        """Give the bytes of a span whose reader will stop early, with a few steps on their way.
+
+        Their number starts at one and grows, so that a reader who stops at once wastes nothing.
+        """
         from concurrent.futures import ThreadPoolExecutor
 
         def fetch(first: int) -> bytes:
@@ -88,12 +91,13 @@ class PartialScan:
         pool = ThreadPoolExecutor(_STEPS_AT_ONCE)
         steps = (pool.submit(fetch, first) for first in range(start, end, _STEP))
         try:
-            on_their_way = deque(itertools.islice(steps, _STEPS_AT_ONCE))
+            on_their_way = deque(itertools.islice(steps, 1))
             while on_their_way:
                 chunk = on_their_way.popleft().result()
                 self._progress(len(chunk))
                 yield chunk
-                on_their_way += itertools.islice(steps, 1)
+                room = _STEPS_AT_ONCE - len(on_their_way)
+                on_their_way += itertools.islice(steps, min(room, 2))
         finally:
             pool.shutdown(wait=False)
 
