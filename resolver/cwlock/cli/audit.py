@@ -63,7 +63,7 @@ class _Report(TerminalSession):
                 self._begin(result)
                 report.findings(result.findings, self._args)
                 sys.stdout.flush()
-            self._shown = result.findings
+                self._shown = result.findings
 
     def _announce(self, result: AuditResult) -> None:
         """Output that must come in one piece waits for the remedy, so stderr tells why."""
