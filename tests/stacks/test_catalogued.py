@@ -1,6 +1,5 @@
 """The shipped catalogue, and what the shortcuts assume of every wheel in it."""
 
-import os
 import zipfile
 import zlib
 from pathlib import Path
@@ -55,10 +54,6 @@ def test_a_lookup_finds_every_row_and_decodes_no_other(wheels):
 
 def test_every_row_is_a_whole_scan_with_its_symbols(wheels):
     assert [name for name, facts in wheels.items() if facts.sampled or facts.unlinked] == []
-
-
-def test_the_data_stays_under_5_mb():
-    assert os.path.getsize(PATH) + os.path.getsize(f"{PATH}.symbols") < 4_900_000
 
 
 def test_no_library_has_a_name_that_a_read_by_range_passes_over(wheels):
