@@ -38,3 +38,14 @@ def test_only_a_developers_extra_may_have_broken_pins(cwlock, server, extra, is_
     pins = "ext==1\ntorch==2.9.0\namd-torch-device-gfx942==2.13.0\n"
     answer = ask(cwlock, "audit", "-", "--sm=120", stdin=pins)
     assert (("unmet-requirement", "amd-torch-device-gfx942") in answer.codes()) == is_checked
+
+
+@pytest.mark.parametrize("pin", ["tool==2.22.1ubuntu1", "tool==0.23ubuntu1", "tool===1.0foo"])
+@pytest.mark.parametrize("is_needed", [True, False])
+def test_a_systems_own_version_counts_as_installed(cwlock, server, pin, is_needed):
+    """Debian's and Ubuntu's Python packages have such versions, and pip freeze lists them."""
+    publish(server, wheel("app", "1", ["dep", "tool>=1"] if is_needed else ["dep"]))
+    publish(server, wheel("dep", "1"), wheel("tool", "3"))
+    answer = ask(cwlock, "audit", "-", "--sm=120", stdin=f"app==1\n{pin}\n")
+    assert (answer.status, answer.versions) == (0, {"app": "1", "dep": "1", "tool": "?"})
+    assert "its version is not a standard one" in answer.finding("unverified")["message"]

@@ -35,6 +35,8 @@ def missing_pins(
     `any_python`, an older one is tried where a GPU package has no release for the target's.
     """
     installed = {each.name: each.version for each in subjects if each.version or each.built}
+    # A system's own version, such as 2.22.1ubuntu1, is not a standard one, but it is installed.
+    installed = dict.fromkeys(pin.name for pin in pins if pin.version) | installed
     lines = [_line(pin.name, pin.extras, pin.specifier) for pin in pins]
     for needed in _requirements(subjects, pins, Environment(target.host), inputs):
         lines.append(_line(normalise(needed.name), sorted(needed.extras), str(needed.specifier)))

@@ -124,6 +124,8 @@ class PinReader:
             return self._from_sdist(subject._replace(source=self._source(pin)), sdists[0])
         if pin.built:
             return subject
+        if version is None and pin.version:
+            return subject._replace(evidence=Unread("its version is not a standard one"))
         if version is None:
             return subject._replace(evidence=Unread("it is not pinned to one version"))
         subject = self._pinned(subject, pin, version, named)
