@@ -21,9 +21,9 @@ COMMIT = "04e1642e3251fc575d104c84782fafea348cfbaf"
 def requirements_on_pypi(name, version, folder):
     session, host = Session(folder), TargetSpec.parse({"python": "3.12"}).host()
     inputs = collect(Invocation(("pip",), indexes=("pypi",)), session.settings(), folder)
-    with session.opened(inputs, session.settings()) as request:
-        (release,) = request.lookup().exactly(name, Version(version), "cu128")
-        return request.reader.files.metadata(release.wheel(host)).requires
+    with session.opened(inputs, session.settings()) as services:
+        (release,) = services.lookup(inputs).exactly(name, Version(version), "cu128")
+        return services.reader.files.metadata(release.wheel(host)).requires
 
 
 def test_it_is_one_command(real_pypi, server, shared, monkeypatch):

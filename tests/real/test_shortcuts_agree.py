@@ -26,18 +26,17 @@ def opened(tmp_path):
     session = Session(tmp_path, cache=tmp_path / "cache")
     settings = session.settings()
     invocation = parsed({"indexes": "pypi"}, session, settings)[1]
-    with session.opened(
-        collect(invocation, settings, tmp_path, locking=False), settings
-    ) as request:
-        yield request
+    inputs = collect(invocation, settings, tmp_path, locking=False)
+    with session.opened(inputs, settings) as services:
+        yield services, services.lookup(inputs)
 
 
-def abridged(request, row, core):
+def abridged(services, lookup, row, core):
     """The facts, the shortcut and the bytes read; None for a file that PyPI lacks."""
     name, version = project_of(row.filename), Version(row.filename.split("-")[1])
-    for listed in request.lookup().exactly(name, version, ""):
+    for listed in lookup.exactly(name, version, ""):
         for file in (file for file in listed.files if file.sha256 == row.sha256):
-            with request.reader.files.reading(listed.page.locate(file)) as blob:
+            with services.reader.files.reading(listed.page.locate(file)) as blob:
                 steps = []
                 found = shortcuts.scan_partially(Archive(blob), core, steps.append)
                 return found and (*found, sum(steps))
@@ -58,9 +57,10 @@ def targets(filename, cuda, hardware):
 
 
 def test_a_sample_of_torch_is_judged_as_the_whole_is(opened):
-    catalogue, knowledge = opened.reader.catalogue, opened.knowledge
+    services, lookup = opened
+    catalogue, knowledge = services.reader.catalogue, services.knowledge
     rows, core = list(catalogue.of_project("torch").values()), knowledge.traits("torch").core
-    samples = ThreadPoolExecutor(3).map(lambda row: abridged(opened, row, core), rows)
+    samples = ThreadPoolExecutor(3).map(lambda row: abridged(services, lookup, row, core), rows)
     sizes, differing = {}, collections.Counter()
     for row, (facts, shortcut, size) in filter(all, zip(rows, samples, strict=True)):
         assert shortcut == shortcuts.SAMPLED, row.filename
